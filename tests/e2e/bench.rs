@@ -7,6 +7,17 @@ use starling_lab::rig::Rig;
 use crate::STARLING;
 
 #[tokio::test]
+async fn every_tool_command_and_page_is_timed_on_two_runs() -> Result<()> {
+    let printed: Value = Rig::empty(STARLING)?.json(&["bench", "--quick", "calls"]).await?;
+    let figures = printed["rows"][0]["figures"].as_array().cloned().unwrap_or_default();
+    for tool in starling_api::tools::NAMES {
+        let timed = figures.iter().find(|figure| figure["what"] == format!("{tool}, MCP"));
+        assert!(timed.is_some_and(|figure| figure["ratio"].is_number()), "{tool} in {printed}");
+    }
+    Ok(())
+}
+
+#[tokio::test]
 async fn the_cheap_rows_do_their_work_and_report_it_beside_their_peers() -> Result<()> {
     let rows = ["contend", "attention", "drain", "fetch", "grep", "start", "gateway", "footprint"];
     let printed: Value = Rig::empty(STARLING)?.json(&[&["bench", "--quick"], &rows[..]].concat()).await?;

@@ -9,7 +9,7 @@ use crate::show::{say, say_json};
 
 pub async fn bench(mut rows: Vec<Row>, options: Options, json: bool) -> anyhow::Result<()> {
     if rows.is_empty() {
-        rows.extend(Row::value_variants().iter().filter(|row| **row != Row::Paper));
+        rows.extend(Row::value_variants().iter().filter(|row| !matches!(row, Row::Paper | Row::Calls)));
     }
     // Each simulated worker holds a connection, and the usual soft limit is 1,024.
     let most = getrlimit(Resource::Nofile).maximum;

@@ -1,42 +1,27 @@
 //! The memory of an idle node, and of each built-in worker that waits in the middle of a turn.
 
-use std::{collections::HashSet, sync::Arc, time::Duration};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
-use parking_lot::Mutex;
-use serde_json::json;
 
 use super::{
     Bench, Report,
+    idle::IdleTeam,
     measure::{MEGABYTE, cpu, memory},
     stage::{Stage, scripted_team},
-};
-use crate::{
-    model::{Conversation, ScriptedModel, Step},
-    rig::eventually,
 };
 
 pub async fn run(bench: &Bench, report: &mut Report) -> Result<()> {
     let (workers, rest) = (bench.size(1_024, 4), Duration::from_millis(bench.size(4_000, 100)));
-    let waiting = Arc::new(Mutex::new(HashSet::new()));
-    let seen = waiting.clone();
-    let model = ScriptedModel::start(move |conversation: &Conversation| match conversation.last_result() {
-        // A claim lets the next wave start.
-        None => Step::Tool { name: "claim".into(), args: json!({ "scope": rand::random::<u64>().to_string() }) },
-        Some(_) => {
-            seen.lock().insert(conversation.system.clone());
-            Step::Tool { name: "wait".into(), args: json!({ "seconds": 50 }) }
-        }
-    })
-    .await?;
+    let team = IdleTeam::start().await?;
     let stage = Stage::bare(bench).await?;
-    stage.start(&scripted_team(0, "builtin", &model)).await?;
+    stage.start(&scripted_team(0, "builtin", &team.model)).await?;
     let node = *stage.pids().first().context("no node is running")?;
     tokio::time::sleep(rest).await;
     let alone = memory(node) / MEGABYTE;
 
     stage.rig.starling(&["scale", &workers.to_string()]).await?;
-    eventually("every worker waits", async || Ok((waiting.lock().len() == workers).then_some(()))).await?;
+    team.gathered(workers).await?;
     let before = cpu(node)?.own;
     tokio::time::sleep(rest).await;
     let (staffed, used) = (memory(node) / MEGABYTE, cpu(node)?.own - before);

@@ -3,6 +3,7 @@
 //! A row fails if the work that it timed cannot be shown to have happened. Missing a target is no failure.
 
 mod attention;
+mod calls;
 mod contend;
 mod drain;
 mod fetch;
@@ -10,6 +11,7 @@ mod footprint;
 mod gate;
 mod gateway;
 mod grep;
+mod idle;
 mod land;
 mod measure;
 mod message;
@@ -60,6 +62,8 @@ pub enum Row {
     Gateway,
     /// The paper's whole load in compressed time; runs only when named
     Paper,
+    /// Every tool, command and page, and a restart, on a large run beside a small one; runs only when named
+    Calls,
 }
 
 /// What to measure, and at what size.
@@ -71,13 +75,13 @@ pub struct Options {
     /// For attention and start: a git repository to use instead of a generated one
     #[arg(long, value_name = "DIR")]
     pub repo: Option<PathBuf>,
-    /// For paper: the size of the team
+    /// For paper and calls: the size of the team
     #[arg(long, value_name = "N", default_value_t = 1_024, value_parser = clap::value_parser!(u32).range(2..=16_384))]
     pub workers: u32,
     /// For paper: how long one of its hours takes; a check takes a sixtieth of that
     #[arg(long, value_name = "TIME", default_value = "150s", value_parser = humantime::parse_duration)]
     pub hour: Duration,
-    /// For paper: the percentage of each hour that is played, at the same rates
+    /// For paper and calls: the percentage of the paper's load; paper plays it at the same rates
     #[arg(long, value_name = "PERCENT", default_value_t = 100, value_parser = clap::value_parser!(u32).range(1..=1_000))]
     pub scale: u32,
 }
@@ -107,6 +111,7 @@ impl Bench {
             Row::Start => start::run(self, out).await,
             Row::Gateway => gateway::run(self, out).await,
             Row::Paper => paper::run(self, out).await,
+            Row::Calls => calls::run(self, out).await,
         }
         .with_context(|| format!("the {} benchmark failed", report.name()))?;
         if self.options.quick {

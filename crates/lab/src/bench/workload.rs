@@ -14,6 +14,9 @@ pub const PAPER_NOTES: usize = 148_079;
 pub const PAPER_CLAIMS: usize = 74_700;
 pub const PAPER_FAILS: usize = 56_472;
 pub const PAPER_FACTS: usize = 5_551;
+pub const PAPER_MESSAGES: usize = 144_290;
+pub const PAPER_POSTS_PER_THOUSAND: usize = 23;
+pub const PAPER_CHANGES: usize = 11_111;
 
 const FILES_PER_DIRECTORY: usize = 30;
 const VOCABULARY_WORDS: usize = 20_000;

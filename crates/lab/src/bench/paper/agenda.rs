@@ -4,13 +4,11 @@ use std::{collections::VecDeque, time::Duration};
 
 use rand::{Rng, rngs::SmallRng};
 
-use crate::bench::workload::{PAPER_CLAIMS, PAPER_FACTS, PAPER_FAILS, PAPER_NOTES, path, random, touched};
+use crate::bench::workload::*;
 
 /// A ramp with the paper's total, 11,111, and its busiest hour.
 pub const CHANGES_BY_HOUR: [usize; 6] = [300, 1_100, 2_000, 2_300, 2_405, 3_006];
-const CHANGES: usize = 11_111;
-const MESSAGES: usize = 144_290;
-const POSTS: usize = MESSAGES * 23 / 1_000;
+const POSTS: usize = PAPER_MESSAGES * PAPER_POSTS_PER_THOUSAND / 1_000;
 /// Landings write the paper's 2,800 summaries, and more.
 const OBSERVATIONS: usize = PAPER_NOTES - PAPER_CLAIMS - PAPER_FAILS - PAPER_FACTS - 2_800;
 pub const FILES: usize = 300;
@@ -44,17 +42,17 @@ pub type Agenda = VecDeque<(Duration, Task)>;
 pub fn deal(workers: usize, share: f64, hour_length: Duration) -> (Vec<Agenda>, Vec<Work>) {
     let (random, mut tasks, mut works) = (&mut random(7), Vec::new(), Vec::new());
     let chatter = [
-        (Task::Claim, PAPER_CLAIMS - CHANGES),
+        (Task::Claim, PAPER_CLAIMS - PAPER_CHANGES),
         (Task::Note("FAIL"), PAPER_FAILS),
         (Task::Note("FACT"), PAPER_FACTS),
         (Task::Note("OBSERVED"), OBSERVATIONS),
-        (Task::Message, MESSAGES - POSTS),
+        (Task::Message, PAPER_MESSAGES - POSTS),
         (Task::Post, POSTS),
     ];
     for (hour, changes) in CHANGES_BY_HOUR.into_iter().enumerate() {
-        let part = |total: usize| (share * (total * changes) as f64 / CHANGES as f64).ceil() as usize;
+        let part = |total: usize| (share * (total * changes) as f64 / PAPER_CHANGES as f64).ceil() as usize;
         let first = works.len();
-        works.extend((0..part(CHANGES)).map(|_| Work::new(hour, random)));
+        works.extend((0..part(PAPER_CHANGES)).map(|_| Work::new(hour, random)));
         let due = chatter.iter().flat_map(|(task, total)| std::iter::repeat_n(*task, part(*total)));
         let due = due.chain((first..works.len()).map(Task::Change));
         tasks.extend(due.map(|task| (hour_length.mul_f64(hour as f64 + random.random::<f64>()), task)));
