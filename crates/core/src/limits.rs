@@ -33,9 +33,11 @@ pub const MENTIONS_MAX: usize = 10;
 pub const REQUESTS_REMEMBERED: usize = 200_000;
 
 // Flooding.
-/// Characters of notes' details that a member may write at once, and then in each millisecond. Every node holds them.
-pub const DETAIL_BURST_CHARS: u64 = 32_000_000;
-pub const DETAIL_CHARS_PER_MILLI: u64 = 32;
+/// Characters that a member may write at once, and then in each millisecond. Every node holds them.
+pub const WRITE_BURST_CHARS: u64 = 32_000_000;
+pub const WRITE_CHARS_PER_MILLI: u64 = 32;
+/// What even the shortest write counts for. That makes 100,000 at once, and then 100 a second.
+pub const WRITE_CHARS_MIN: u64 = 320;
 pub const MESSAGE_BURST: u64 = 256;
 pub const MESSAGE_INTERVAL: Millis = SECOND;
 /// Messages from a worker to one recipient with no note, claim, edit or change in between.

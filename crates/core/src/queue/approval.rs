@@ -88,6 +88,7 @@ impl Run {
         if author == *by && !is_owner {
             return Err(Code::Forbidden.because("You cannot review your own change.", "Ask a peer with `send`."));
         }
+        self.spend_message_allowance(by, &format!("change {id}"))?;
         self.record(Event::Reviewed { change: id, by: by.clone(), verdict, comment: comment.clone() });
         if is_owner && verdict == Verdict::Object {
             self.end_change(id, Fate::Returned(Reason::Refused { comment }));

@@ -28,14 +28,9 @@ impl Run {
         if let Some((id, _)) = refutes.as_ref().filter(|(id, _)| id.index() >= self.last_note.0 as usize) {
             return Err(Code::NotFound.because(format!("There is no note {id}."), "`board_grep` finds labels."));
         }
-        let whole_at = self.members[author].details_whole_at.max(self.clock)
-            + detail.chars().count() as u64 / DETAIL_CHARS_PER_MILLI;
-        if whole_at > self.clock + DETAIL_BURST_CHARS / DETAIL_CHARS_PER_MILLI {
-            let message =
-                format!("You have written more than {DETAIL_BURST_CHARS} characters of detail in a short time.");
-            return Err(Code::TooMany.because(message, "Write less, or commit it as a file."));
+        if let Some((note, _)) = refutes.as_ref().filter(|(_, refuted)| refuted != author) {
+            self.spend_message_allowance(author, &format!("note {note}"))?;
         }
-        self.member_mut(author).details_whole_at = whole_at;
 
         let claimed = self.members[author].claims.iter().rev().flat_map(|id| &self.claims[*id].paths);
         let paths = claimed.take(INHERITED_PATHS_MAX).cloned().collect();

@@ -150,6 +150,9 @@ impl Run {
         let tidy = |path: &String| text::one_line(path).trim_start_matches("./").trim_end_matches(['/', '*']).into();
         let claim = Claim { holder: by.clone(), scope, paths: paths.iter().map(tidy).collect(), issue };
         let overlaps = self.claims.overlaps(&claim, &self.spec.union);
+        if !overlaps.is_empty() {
+            self.spend_message_allowance(by, &format!("claim {}", claim.scope))?;
+        }
         let label = self.publish(NoteKind::Claim, by, claim.scope.clone(), String::new(), claim.paths.clone(), None);
         for overlap in &overlaps {
             self.tell(&overlap.holder, Notice::Overlap { with: by.clone(), claim: label, scope: claim.scope.clone() });

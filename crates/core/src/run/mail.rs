@@ -63,7 +63,8 @@ impl Run {
     }
 
     /// Limits both the rate of a sender's messages and a conversation that produces nothing.
-    pub(super) fn spend_message_allowance(&mut self, from: &Name, to: &str) -> Result<(), Refusal> {
+    /// Whatever else puts a letter in a peer's inbox at will counts as a message.
+    pub(crate) fn spend_message_allowance(&mut self, from: &Name, to: &str) -> Result<(), Refusal> {
         let clock = self.clock;
         let member = self.member_mut(from);
         let whole_at = member.allowance_whole_at.max(clock) + MESSAGE_INTERVAL;
@@ -71,7 +72,8 @@ impl Run {
             Kind::Owner => return Ok(()),
             _ if whole_at > clock + MESSAGE_BURST * MESSAGE_INTERVAL => {
                 let message = format!("You have sent more than {MESSAGE_BURST} messages in a short time.");
-                return Err(Code::TooMany.because(message, "Wait a few seconds, and say more in fewer messages."));
+                let hint = "Wait a few seconds, and say more in fewer messages. Whatever a peer is told of counts.";
+                return Err(Code::TooMany.because(message, hint));
             }
             Kind::Worker => {
                 let sent = member.chatter.entry(to.to_owned()).or_default();

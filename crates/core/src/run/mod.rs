@@ -3,6 +3,7 @@
 mod board;
 mod claims;
 mod edits;
+mod flood;
 mod hosts;
 mod issues;
 mod mail;
@@ -129,6 +130,13 @@ impl Run {
         }
         let name = &by.name;
         self.permit(name, &act)?;
+        let whole_at = self.afford(name, &act)?;
+        let reply = self.carry_out(name, act)?;
+        self.member_mut(name).writes_whole_at = whole_at;
+        Ok(reply)
+    }
+
+    fn carry_out(&mut self, name: &Name, act: Act) -> Result<Reply, Refusal> {
         let is_work = matches!(act, Act::Note { .. } | Act::Claim { .. } | Act::Submit(_) | Act::Review { .. });
         let reply = match act {
             Act::Note { kind, text, detail, refutes } => self.write_note(name, kind, &text, detail, refutes),

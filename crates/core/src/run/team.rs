@@ -61,8 +61,8 @@ pub struct Member {
     pub(super) last_waking_letter: u64,
     /// When its message allowance will be whole again.
     pub(super) allowance_whole_at: Millis,
-    /// The same for the details of its notes.
-    pub(super) details_whole_at: Millis,
+    /// The same for all that it writes.
+    pub(super) writes_whole_at: Millis,
     /// Messages sent since its last piece of work, by recipient.
     pub(super) chatter: BTreeMap<String, u32>,
     pub(super) branches: usize,
@@ -127,7 +127,7 @@ impl Run {
             read: 0,
             last_waking_letter: 0,
             allowance_whole_at: 0,
-            details_whole_at: 0,
+            writes_whole_at: 0,
             chatter: BTreeMap::new(),
             branches: 0,
         };

@@ -105,16 +105,3 @@ fn a_new_issue_wakes_one_parked_worker() {
     team.act("w3", open_issue("Crash on empty input"));
     assert_eq!(team.count(Standing::Done), 1);
 }
-
-#[test]
-fn a_flood_of_details_is_refused_and_holds_up_nobody_else() {
-    let mut team = Team::of(2);
-    let note =
-        |chars: usize| Act::Note { kind: NoteKind::Fact, text: "a".into(), detail: "x".repeat(chars), refutes: None };
-    for _ in 0..limits::DETAIL_BURST_CHARS as usize / limits::DETAIL_CHARS_MAX {
-        team.act("w1", note(limits::DETAIL_CHARS_MAX));
-    }
-    assert_eq!(team.refused("w1", note(limits::DETAIL_CHARS_MAX)).code, Code::TooMany);
-    team.act("w1", note(0));
-    team.act("w2", note(limits::DETAIL_CHARS_MAX));
-}

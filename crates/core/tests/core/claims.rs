@@ -73,6 +73,16 @@ fn a_claim_expires_with_silence_unless_its_change_is_queued() {
 }
 
 #[test]
+fn a_silent_holders_claim_lasts_one_lease_and_is_then_free() {
+    let mut team = Team::of(2);
+    team.write("w1", claim("lexer", &[]));
+    team.pass(team.run().spec.claim_lease);
+    assert!(matches!(team.act("w2", claim("lexer", &[])), Reply::Claim { granted: false, .. }));
+    team.pass(SECOND);
+    team.write("w2", claim("lexer", &[]));
+}
+
+#[test]
 fn a_claim_does_not_age_in_a_pause_or_a_lost_quorum() {
     let mut team = Team::of(1);
     let label = team.write("w1", claim("lexer", &[]));

@@ -6,6 +6,7 @@ mod board;
 mod budget;
 mod claims;
 mod conflicts;
+mod floods;
 mod gate;
 mod harness;
 mod hosts;
