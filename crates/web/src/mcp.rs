@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use axum::{
+    body::Body,
     extract::Request,
     http::request::Parts,
     routing::{MethodRouter, any},
@@ -19,7 +20,10 @@ use serde_json::Value;
 use starling_node::{Node, Pass};
 use tokio_util::sync::CancellationToken;
 
-use crate::{auth::Member, error::BODY_BYTES_MAX};
+use crate::{
+    auth::Member,
+    error::{BODY_BYTES_MAX, Refused, whole_body},
+};
 
 struct Tools(Arc<Node>);
 
@@ -32,17 +36,19 @@ pub fn route(node: Arc<Node>) -> MethodRouter<Arc<Node>> {
     let config = StreamableHttpServerConfig::default()
         .disable_allowed_hosts()
         .with_legacy_session_mode(false)
-        .with_json_response(true)
-        .with_max_request_body_bytes(BODY_BYTES_MAX);
+        .with_json_response(true);
     let service =
         StreamableHttpService::new(move || Ok(Tools(node.clone())), Arc::new(NeverSessionManager::default()), config);
-    any(async move |Member(pass): Member, mut request: Request| {
+    any(async move |Member(pass): Member, request: Request| {
+        // The service would wait for a slow body without end.
+        let (head, body) = request.into_parts();
+        let mut request = Request::from_parts(head, Body::from(whole_body(body, BODY_BYTES_MAX).await?));
         let gone = CancellationToken::new();
         request.extensions_mut().insert(Calling(pass, gone.clone()));
         let hang_up = gone.drop_guard();
         let response = service.handle(request).await;
         hang_up.disarm();
-        response
+        Ok::<_, Refused>(response)
     })
 }
 

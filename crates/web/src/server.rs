@@ -107,3 +107,18 @@ async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, router: Router, t
     // A client that goes away is no news.
     let _ = server.serve_connection(TokioIo::new(stream), service).await;
 }
+
+#[cfg(test)]
+mod tests {
+    use tokio::io::AsyncWriteExt;
+
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_connection_that_never_finishes_its_headers_is_closed() {
+        let (mut client, stream) = tokio::io::duplex(1_024);
+        client.write_all(b"POST /mcp HTTP/1.1\r\nHost: a").await.unwrap();
+        let served = converse(stream, Router::new(), Traffic::default());
+        timeout(2 * HEADER_TIMEOUT, served).await.expect("it is still open");
+    }
+}

@@ -48,3 +48,34 @@ pub fn written_by(write: impl FnOnce(&mut dyn Write) -> starling_node::Result<()
     });
     Body::from_stream(stream::poll_fn(move |context| receiver.poll_recv(context)).map(io::Result::Ok))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Runs `work` on a thread of its own, and lets a stall pass again and again until it gives up.
+    async fn gives_up(work: impl FnOnce() -> io::Result<u64> + Send + 'static) -> io::ErrorKind {
+        let thread = std::thread::spawn(work);
+        for _ in 0..60_000 {
+            if thread.is_finished() {
+                return thread.join().unwrap().unwrap_err().kind();
+            }
+            tokio::time::advance(STALL_MAX).await;
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        panic!("the thread is still held");
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_git_client_that_stops_sending_loses_its_thread() {
+        let mut body = reader(Body::from_stream(stream::iter([io::Result::Ok("00")]).chain(stream::pending())));
+        assert_eq!(gives_up(move || io::copy(&mut body, &mut io::sink())).await, io::ErrorKind::TimedOut);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_git_client_that_stops_reading_loses_its_thread() {
+        let (chunks, _unread) = mpsc::channel(CHUNKS_BUFFERED);
+        let mut sink = Sink(chunks, Handle::current());
+        assert_eq!(gives_up(move || io::copy(&mut io::repeat(0), &mut sink)).await, io::ErrorKind::BrokenPipe);
+    }
+}

@@ -134,3 +134,13 @@ fn a_bad_setting_is_named_without_its_secrets() {
         assert!(shown.contains(expected) && !shown.contains("0123456789"), "{shown}");
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_model_call_that_never_arrives_in_full_is_given_up() {
+    let (upstream, caller) = (Upstream::start(|_| "{}").await, Caller::new());
+    let stalled = Request::post("/").body(Body::from_stream(futures::stream::pending::<Result<Bytes, String>>()));
+    let (provider, hour) = (provider(&upstream.url), std::time::Duration::from_secs(3_600));
+    let answer = tokio::time::timeout(hour, provider.forward(CHAT, stalled.unwrap(), caller.clone())).await;
+    assert_eq!(answer.expect("it is still waited for").status(), 408);
+    assert_eq!((upstream.requests(), caller.calls.lock().len()), (0, 0));
+}
