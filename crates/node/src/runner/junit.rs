@@ -1,10 +1,12 @@
 //! JUnit XML reports, as pytest, nextest and jest write them.
 
-use anyhow::ensure;
+use anyhow::{bail, ensure};
 use starling_core::text;
 
 const NAME_CHARS_MAX: usize = 500;
 const TESTS_MAX: usize = 200_000;
+/// Elements, texts and comments. Four bytes can make one, which takes many times that in memory.
+const NODES_MAX: u32 = 2_000_000;
 /// The XML parser recurses, and a stack overflow would end the node.
 const DEPTH_MAX: usize = 64;
 
@@ -33,7 +35,12 @@ fn is_too_deep(mut xml: &str) -> bool {
 /// Each test's name, and whether it passed. Skipped tests are left out.
 pub(crate) fn parse(xml: &str) -> anyhow::Result<Vec<(String, bool)>> {
     ensure!(!is_too_deep(xml), "its elements nest more than {DEPTH_MAX} deep");
-    let document = roxmltree::Document::parse(xml.trim_start_matches(|c: char| c == '\u{feff}' || c.is_whitespace()))?;
+    let xml = xml.trim_start_matches(|c: char| c == '\u{feff}' || c.is_whitespace());
+    let options = roxmltree::ParsingOptions { nodes_limit: NODES_MAX, ..Default::default() };
+    let document = match roxmltree::Document::parse_with_options(xml, options) {
+        Err(roxmltree::Error::NodesLimitReached) => bail!("it has more than {NODES_MAX} elements and texts"),
+        parsed => parsed?,
+    };
     ensure!(document.root_element().tag_name().name().starts_with("testsuite"), "it is not JUnit XML");
     let mut results = Vec::new();
     for case in document.descendants().filter(|node| node.has_tag_name("testcase")) {
@@ -81,6 +88,15 @@ mod tests {
         }
         let flat = "<testcase name='a>'><system-out><![CDATA[<a>]]></system-out></testcase><testcase/>".repeat(100);
         assert_eq!(parse(&format!("<testsuite>{flat}</testsuite>")).unwrap().len(), 200);
+    }
+
+    #[test]
+    fn too_many_tests_or_elements_are_refused() {
+        for (piece, count, why) in [("<testcase/>", 200_001, "200000 tests"), ("<a/>b", 1_000_000, "2000000 elements")]
+        {
+            let error = parse(&format!("<testsuite>{}</testsuite>", piece.repeat(count))).unwrap_err();
+            assert!(error.to_string().contains(why), "{error}");
+        }
     }
 
     #[test]
