@@ -35,6 +35,8 @@ pub(crate) struct Signs {
     calls_waiting: u32,
     calls_streaming: u32,
     tools_open: u32,
+    /// Whether it has failed and done no work since. Its turns then renew no claim, or restarts would keep them for good.
+    pub failing: bool,
     /// How the turn's last model call ended.
     pub last_call: Option<Outcome>,
     /// Whether its files may have changed since the last checkpoint.
@@ -52,6 +54,7 @@ impl Desk {
             calls_waiting: 0,
             calls_streaming: 0,
             tools_open: 0,
+            failing: false,
             last_call: None,
             touched: false,
             brief_due: false,
@@ -84,7 +87,8 @@ impl Desk {
             let mut signs = self.signs.lock();
             let doing =
                 if signs.calls_waiting > 0 && signs.calls_streaming == 0 { Doing::Throttled } else { signs.doing };
-            let is_active = matches!(doing, Doing::Working | Doing::Throttled | Doing::Blocked);
+            let is_active =
+                matches!(doing, Doing::Throttled | Doing::Blocked) || (doing == Doing::Working && !signs.failing);
             ((signs.reported.replace(doing) != Some(doing)).then_some(doing), is_active)
         };
         let mut books = site.meter.books.lock();
@@ -100,7 +104,8 @@ impl Desk {
     }
 
     pub fn alive(&self) {
-        self.signs.lock().last_alive = Instant::now();
+        let mut signs = self.signs.lock();
+        (signs.last_alive, signs.failing) = (Instant::now(), false);
     }
 
     pub fn call_moved(&self, from: Option<Progress>, to: Progress) {
@@ -116,7 +121,9 @@ impl Desk {
     }
 
     pub fn call_ended(&self, outcome: Outcome) {
-        self.signs.lock().last_call = Some(outcome);
+        let mut signs = self.signs.lock();
+        signs.failing &= outcome != Outcome::Ok;
+        signs.last_call = Some(outcome);
     }
 
     pub(super) fn observe(&self, activity: &Activity, restores_brief: bool) {
@@ -129,6 +136,7 @@ impl Desk {
         match activity {
             Activity::ToolStarted { name, .. } => {
                 signs.tools_open += 1;
+                signs.failing = false;
                 signs.touched |= !starling_api::tools::NAMES.contains(&name.as_str());
             }
             Activity::ToolEnded { .. } => signs.tools_open = signs.tools_open.saturating_sub(1),

@@ -170,6 +170,7 @@ impl<'a> Turns<'a> {
             return Ok(worker.leave() == Leave::Work);
         }
         self.cause = Cause::Next;
+        desk.signs.lock().failing = false;
         let told = node.ask_member(pass, Ask::Look(None)).await?;
         let fruitful = before.0 != deeds()? || before.1 != workspace.saved();
         self.rest(fruitful, told.sent).await
@@ -238,6 +239,7 @@ impl<'a> Turns<'a> {
         tracing::warn!("trying again in {wait} ms");
         desk.transcript.note("starling", &format!("Trying again in {wait} ms: {failure}"));
         desk.set_doing(Doing::Restarting);
+        desk.signs.lock().failing = true;
         if alert {
             let text =
                 format!("{} keeps failing: {}", pass.caller.name, text::clip(failure, limits::MESSAGE_CHARS_MAX));
