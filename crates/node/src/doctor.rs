@@ -26,7 +26,7 @@ const GIT_VERSION_MIN: [u32; 2] = [2, 38];
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(60);
 const VERSION_CHARS_MAX: usize = 200;
 /// What a busy worker holds in the node: pipes, its helper's socket, and connections to and from the gateway.
-const DESCRIPTORS_PER_WORKER: u64 = 16;
+pub const DESCRIPTORS_PER_WORKER: u64 = 16;
 /// Asked for when the agent chooses its own model. Providers judge the key before the model.
 const NO_MODEL: &str = "no-model";
 

@@ -31,6 +31,7 @@ mod worker;
 
 pub use actors::beats::PREPARING;
 pub use config::{ClusterConfig, NodeConfig};
+pub use doctor::DESCRIPTORS_PER_WORKER;
 pub use git::GitAccess;
 pub use machine::remove_tree;
 pub use node::Node;

@@ -67,6 +67,18 @@ pub fn team(status: &Status) -> String {
     if parts.is_empty() { "nobody yet".into() } else { parts.join(", ") }
 }
 
+/// Says so if some workers must wait because the nodes are full.
+pub fn shortage(status: &Status) -> Option<String> {
+    let resting = ["done", "spent", "retired"];
+    let wanted = status.workers.iter().filter(|worker| !worker.guest && !resting.contains(&&*worker.state)).count();
+    let room: usize = status.nodes.iter().map(|node| node.slots as usize).sum();
+    (status.state == RunState::Running && (1..wanted).contains(&room)).then(|| {
+        format!(
+            "Only {room} of {wanted} workers fit on the nodes that are ready; the rest wait. See `starling doctor`."
+        )
+    })
+}
+
 /// The state in a sentence, with the next step if there is one.
 pub fn state(status: &Status) -> String {
     let sentence = match (status.state, status.reason.as_deref().unwrap_or_default()) {
@@ -119,6 +131,9 @@ pub fn status(status: &Status) -> String {
     let mut out = summary(status);
     let goal = text::clip(&text::one_line(&status.goal), GOAL_CHARS_SHOWN);
     let _ = write!(out, "\n  goal     {goal}\n  main     {:.10}\n  team     {}", status.main, team(status));
+    if let Some(shortage) = shortage(status) {
+        let _ = write!(out, "\n  room     {shortage}");
+    }
     for node in &status.nodes {
         if let Some(why) = &node.unfit {
             let _ = write!(out, "\n  node     {} gets no work: {why}", node.name);

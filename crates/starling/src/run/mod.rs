@@ -233,7 +233,8 @@ pub async fn started(follower: &mut Follower) -> anyhow::Result<()> {
             Err(refuse(detail, "Mend that, and start again. Nothing was spent."))
         }
         _ => {
-            unfit(&status).iter().for_each(|line| eprintln!("Warning: {}", show::plain(line)));
+            let warnings = unfit(&status).into_iter().chain(show::shortage(&status));
+            warnings.for_each(|line| eprintln!("Warning: {}", show::plain(&line)));
             Ok(())
         }
     }

@@ -6,6 +6,7 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
+use rustix::process::{Resource, getrlimit};
 use starling_api::CopiedFile;
 use starling_node::settings::{Network, Settings, Subscription};
 
@@ -159,8 +160,14 @@ pub fn this_machine(settings: &Settings) -> anyhow::Result<Vec<String>> {
         }
     }
     let mut limits = Vec::new();
+    // A node raises its own limit, but only as far as the hard one.
+    let fit = getrlimit(Resource::Nofile).maximum.unwrap_or(u64::MAX) / starling_node::DESCRIPTORS_PER_WORKER;
+    if fit < u64::from(settings.workers()) {
+        limits.push(format!("The limit on open files is enough for about {fit} workers. Raise `ulimit -Hn`."));
+    }
     if !settings.sandbox.enabled {
-        return Ok(vec!["The sandbox is off: agents and checks can do whatever you can.".into()]);
+        limits.push("The sandbox is off: agents and checks can do whatever you can.".into());
+        return Ok(limits);
     }
     starling_sandbox::probe().map_err(|why| {
         refuse(why, "To run agents unconfined, set `enabled = false` under [sandbox] in starling.toml.")
