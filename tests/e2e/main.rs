@@ -11,11 +11,13 @@ mod demo;
 mod describe;
 mod doctor;
 mod git;
+mod inflation;
 mod lifecycle;
 mod limits;
 mod messages;
 #[path = "../support/nodes.rs"]
 mod nodes;
+mod pitfalls;
 mod queue;
 mod reference;
 mod sandbox;
