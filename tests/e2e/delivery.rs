@@ -112,6 +112,18 @@ async fn hidden_files_judge_the_result_and_a_failure_pushes_nothing() -> Result<
 }
 
 #[tokio::test]
+async fn what_is_hidden_from_the_team_is_hidden_from_its_code_during_acceptance() -> Result<()> {
+    let rig = Rig::with(STARLING, &[("README", "")]).await?;
+    let data = rig.dir().join("data");
+    rig.repo.beside(data.clone()).write(&[("open", ""), ("closed", "")])?;
+    let sandbox = format!("sandbox = {{ read = [{data:?}], hide = [{:?}] }}", data.join("closed"));
+    rig.start(&format!("{GUESTS_ONLY}{sandbox}"), &[]).await?;
+    let command = format!("cat {0}/open && ! cat {0}/closed", data.display());
+    assert!(rig.starling(&["finish", "--accept", &command]).await?.contains("accept   passed"));
+    Ok(())
+}
+
+#[tokio::test]
 async fn upstream_commits_land_through_the_queue_and_a_conflict_becomes_an_issue() -> Result<()> {
     let rig = Rig::with(STARLING, &[("shared", "start\n")]).await?;
     let run = rig.start(&format!("{GUESTS_ONLY}queue.protected = ['news']"), &["--check", "true"]).await?.run;

@@ -39,11 +39,13 @@ pub async fn judge(
     let layers: Vec<_> = [Ok(copies)].into_iter().chain(hidden.map(Path::canonicalize)).collect::<Result<_, _>>()?;
     check_out(&Repository { root: tree.clone() }, repository, &report.status.main, &layers)?;
 
-    let mut policy = settings.confine(Policy::new(std::env::current_exe()?, tree, home, tmp), Vec::new());
-    policy.hidden = vec![Home::find()?.0, repository.root.clone()];
-    let sandbox = Sandbox::new(policy)?;
+    let policy = Policy {
+        hidden: vec![Home::find()?.0, repository.root.clone()],
+        ..Policy::new(std::env::current_exe()?, tree, home, tmp)
+    };
+    let sandbox = Sandbox::new(settings.confine(policy, Vec::new()))?;
     for script in settings.workspace.setup.as_deref().into_iter().chain([command]) {
-        let timeout = settings.check.timeout * TIMEOUT_FACTOR;
+        let timeout = settings.check.timeout.saturating_mul(TIMEOUT_FACTOR);
         let output = sandbox.shell(script).merge_stderr().run(b"", timeout, LOG_BYTES_MAX).await?;
         if !output.success() {
             let end = output.exit.map_or("ran out of time".into(), |exit| format!("exited with {}", exit.code));
