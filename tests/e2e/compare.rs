@@ -83,6 +83,17 @@ async fn the_cost_is_stated_and_nothing_starts_until_it_is_accepted() -> Result<
 }
 
 #[tokio::test]
+async fn promise_9_an_exported_git_dir_does_not_lead_a_scratch_commit_into_the_owners_repository() -> Result<()> {
+    let mut rig = with_small_task("team = { agent = 'builtin', model = 'm' }", "")?;
+    rig.repo.git(&["init", "-q"]).await?;
+    rig.repo.commit("The task", &[]).await?;
+    rig.env.insert("GIT_DIR".into(), rig.repo.path.join(".git").display().to_string());
+    assert!(rig.attempt(&["compare", "task"]).await?.complaint()?.contains("--yes"));
+    assert_eq!(rig.repo.git(&["log", "--format=%s"]).await?, "The task");
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_result_that_only_calls_the_reference_scores_nothing() -> Result<()> {
     let rig = with_small_task("workspace.reference = '/usr/bin/nl'\nsandbox.network = 'offline'", "")?;
     let wrapper = "printf '#!/bin/sh\\nexec /usr/bin/nl \"$@\"\\n' >executable; chmod +x executable";

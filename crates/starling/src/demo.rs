@@ -78,7 +78,7 @@ async fn play(common: &Common) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// A new repository under `$STARLING_HOME`, with an empty sky. The owner's git settings must not sign or hook it.
+/// A new repository under `$STARLING_HOME`, with an empty sky.
 fn start_repository() -> anyhow::Result<Repository> {
     let demos = Home::find()?.0.join("demos");
     private_dir(&demos)?;
@@ -86,15 +86,8 @@ fn start_repository() -> anyhow::Result<Repository> {
     for (name, text) in demo::START {
         std::fs::write(root.join(name), text)?;
     }
-    let repository = Repository { root };
-    let author = ["-c", "user.name=Starling", "-c", "user.email=demo@starling.invalid"];
-    let commit = [&author[..], &["commit", "-q", "-m", "Start with an empty sky"]].concat();
-    for arguments in [&["init", "-q", "-b", "main"][..], &["add", "-A"], &commit] {
-        let mut command = repository.command(arguments);
-        command.env("GIT_CONFIG_GLOBAL", "/dev/null").env("GIT_CONFIG_NOSYSTEM", "1");
-        output_of(command).context("cannot make the demo's repository; is git installed?")?;
-    }
-    Ok(repository)
+    Repository::start(&root, &root, "Start with an empty sky")
+        .context("cannot make the demo's repository; is git installed?")
 }
 
 fn settings(model_url: &str) -> String {

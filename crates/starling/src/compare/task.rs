@@ -4,11 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 
-use crate::{
-    git::{Repository, output_of},
-    refuse,
-    run::config,
-};
+use crate::{git::Repository, refuse, run::config};
 
 const TESTS_MAX: usize = 10_000;
 
@@ -44,20 +40,7 @@ impl Task {
     /// Makes `root` a repository whose one commit holds `start/`, and returns the id of that commit's tree.
     pub fn start_repository(&self, root: &Path) -> anyhow::Result<String> {
         std::fs::create_dir_all(root)?;
-        let repository = Repository { root: root.to_owned() };
-        let start = format!("--work-tree={}", self.dir.join("start").display());
-        // The owner's git settings must not sign, hook or filter it.
-        let git = |arguments: &[&str]| {
-            let mut command = repository.command(arguments);
-            command.env("GIT_CONFIG_GLOBAL", "/dev/null").env("GIT_CONFIG_NOSYSTEM", "1");
-            output_of(command)
-        };
-        git(&["init", "-q", "-b", "main"])?;
-        git(&[&start, "add", "-A"])?;
-        let author = ["-c", "user.name=Starling", "-c", "user.email=task@starling.invalid"];
-        git(&[&author[..], &["commit", "-q", "--allow-empty", "-m", "Start"]].concat())?;
-        git(&["reset", "-q", "--hard"])?;
-        git(&["rev-parse", "HEAD^{tree}"])
+        Repository::start(root, &self.dir.join("start"), "Start")?.ask(&["rev-parse", "HEAD^{tree}"])
     }
 
     /// The files in `scripted/`, which the scripted team lands one by one: each one's path and text.
