@@ -13,7 +13,8 @@ fn with_small_task(settings: &str, tests: &str) -> Result<Rig> {
     let rig = Rig::empty(STARLING)?;
     rig.repo.write(&[
         ("task/starling.toml", &format!("goal = 'Write a and b.'\n{settings}")),
-        ("task/start/README", ""),
+        // Results are scored and exported whole all the same.
+        ("task/start/.gitattributes", "a export-ignore"),
         ("task/scripted/a", "a"),
         ("task/scripted/b", "b"),
         ("task/hidden/tests.txt", &format!("test -e a\r\n\r\n# A comment\r\ntest -e b\r\n{tests}")),

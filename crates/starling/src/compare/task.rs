@@ -60,6 +60,10 @@ impl Task {
 
 /// A commit's files as a `.tar.gz` with no directory around them, as ProgramBench takes a submission.
 pub fn archive(repository: &Repository, commit: &str) -> anyhow::Result<Vec<u8>> {
+    // The team's own `.gitattributes` would leave files out, or change them. This file overrides it.
+    let info = repository.root.join(".git/info");
+    std::fs::create_dir_all(&info)?;
+    std::fs::write(info.join("attributes"), "* -export-ignore -export-subst\n")?;
     let output = repository.command(&["archive", "--format=tar.gz", commit]).output()?;
     anyhow::ensure!(output.status.success(), "git: {}", String::from_utf8_lossy(&output.stderr).trim());
     Ok(output.stdout)
