@@ -72,6 +72,21 @@ async fn one_team_mixes_agents_models_and_wire_formats() -> Result<()> {
 }
 
 #[tokio::test]
+async fn an_agent_without_a_provider_does_not_get_its_neighbours() -> Result<()> {
+    let stage = stage().await?;
+    let settings = r#"
+        team = { agent = "builtin", model = "scripted" }
+        roles = [{ name = "a" }, { name = "b", agent = "mine" }]
+        agents.mine.command = ["sh", "-c", "starling tool done"]
+        "#;
+    stage.rig.start(settings, &[]).await?;
+    let report: starling_api::Report = stage.rig.json(&["report"]).await?;
+    let roles = &report.made_with.settings["roles"];
+    assert_eq!((roles[0]["provider"].as_str(), roles[1]["provider"].as_str()), (Some("openai"), None));
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_dollar_cap_needs_a_price_and_then_holds() -> Result<()> {
     let stage = stage().await?;
     let refused =

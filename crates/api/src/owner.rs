@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 /// Starts a run whose objects and secrets have been sent.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct NewRun {
-    /// `starling.toml` after flags, as JSON.
+    /// `starling.toml` after flags and with its defaults resolved, as JSON.
     pub settings: serde_json::Value,
     /// The commit to start from; none for an empty repository.
     pub commit: Option<String>,

@@ -12,7 +12,7 @@ use starling_core::text;
 use starling_gateway::{Outcome, Wire};
 
 use crate::{
-    Code, Node, Result,
+    Node, Result,
     actors::beats::{DISK_FREE_BYTES_MIN, MIB, offer},
     files::File,
     machine,
@@ -35,10 +35,7 @@ type Verdict = (Grade, String);
 impl Node {
     /// `run` supplies the commit, the keys and the copied files; `settings` are resolved, and replace its own.
     pub async fn doctor(self: &Arc<Self>, run: &str, settings: serde_json::Value) -> Result<Vec<Finding>> {
-        let mut settings: Settings = serde_json::from_value(settings).map_err(|error| {
-            Code::Invalid.because(format!("The settings are wrong: {error}."), "See docs/settings.md.")
-        })?;
-        settings.resolve(|_| None)?;
+        let settings = Settings::from_resolved(settings)?;
         settings.spec()?;
         self.catch_up().await?;
         let site = self.site(&run.into())?.supposing(settings)?;

@@ -80,11 +80,7 @@ impl Node {
     }
 
     pub async fn create(self: &Arc<Self>, run: &str, new: api::NewRun, key: Option<&str>) -> Result<()> {
-        let invalid = |error: serde_json::Error| {
-            Code::Invalid.because(format!("The settings are wrong: {error}."), "See docs/settings.md.")
-        };
-        let mut settings: Settings = serde_json::from_value(new.settings).map_err(invalid)?;
-        settings.resolve(|_| None)?;
+        let settings = Settings::from_resolved(new.settings)?;
         let mut spec = settings.spec()?;
         Words::new(&new.prompts)?;
 

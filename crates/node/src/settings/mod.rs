@@ -249,7 +249,19 @@ pub fn in_home(path: &std::path::Path) -> PathBuf {
     }
 }
 
+fn invalid<T>(message: impl Into<String>, hint: impl Into<String>) -> crate::Result<T> {
+    Err(crate::Code::Invalid.because(message, hint))
+}
+
 impl Settings {
+    /// Reads settings that the owner's machine has resolved. Resolving them again could choose differently.
+    pub(crate) fn from_resolved(json: serde_json::Value) -> crate::Result<Self> {
+        let settings: Self = serde_json::from_value(json)
+            .or_else(|error| invalid(format!("The settings are wrong: {error}."), "See docs/settings.md."))?;
+        settings.require_providers()?;
+        Ok(settings)
+    }
+
     /// Reads the file's text. The error shows the line, and suggests the key that a mistyped one is near.
     pub fn parse(text: &str) -> crate::Result<Self> {
         toml::from_str(text).map_err(|error| {

@@ -109,14 +109,12 @@ impl Settings {
         for (role, provider) in self.roles.iter_mut().zip(chosen) {
             role.provider = provider;
         }
-        let used: Vec<String> =
-            self.roles.iter().map(|role| &role.provider).chain([&self.team.provider]).flatten().cloned().collect();
-        self.providers.retain(|name, _| used.contains(name) && name != SUBSCRIPTION);
-        for name in used.into_iter().filter(|name| name != SUBSCRIPTION) {
+        let used: Vec<String> = self.providers_named().cloned().collect();
+        self.providers.retain(|name, _| used.contains(name));
+        for name in used {
             let known = KNOWN.iter().find(|(known, ..)| *known == name);
             if known.is_none() && !self.providers.contains_key(&name) {
-                let hint = format!("Describe it in [providers.{name}], or use anthropic, openai or gemini.");
-                return Err(Code::Invalid.because(format!("There is no provider {name:?}."), hint));
+                continue;
             }
             let provider = self.providers.entry(name).or_default();
             provider.api = provider.api.or(known.map(|(_, api, ..)| *api)).or(Some(Api::OpenAi));
@@ -126,7 +124,19 @@ impl Settings {
                 provider.key_env.get_or_insert_with(|| (*key_variable).into());
             }
         }
-        Ok(())
+        self.require_providers()
+    }
+
+    fn providers_named(&self) -> impl Iterator<Item = &String> {
+        let named = self.roles.iter().map(|role| &role.provider).chain([&self.team.provider]);
+        named.flatten().filter(|name| *name != SUBSCRIPTION)
+    }
+
+    pub(super) fn require_providers(&self) -> Result<()> {
+        self.providers_named().find(|name| !self.providers.contains_key(*name)).map_or(Ok(()), |name| {
+            let hint = format!("Describe it in [providers.{name}], or use anthropic, openai or gemini.");
+            invalid(format!("There is no provider {name:?}."), hint)
+        })
     }
 
     fn provider_for(

@@ -4,13 +4,9 @@ use starling_core::{self as core, Amount, Gate, PathSet, Spec, Usage};
 use starling_gateway::{Auth, ProviderConfig, Secret};
 
 use super::*;
-use crate::{Code, Result};
+use crate::Result;
 
 const RUNNERS_MAX: u32 = 1_024;
-
-fn invalid<T>(message: impl Into<String>, hint: impl Into<String>) -> Result<T> {
-    Err(Code::Invalid.because(message, hint))
-}
 
 fn millis(span: Duration) -> u64 {
     span.as_millis().try_into().unwrap_or(u64::MAX)

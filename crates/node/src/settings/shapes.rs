@@ -4,8 +4,8 @@ use starling_api::tools::NAMES;
 use starling_core::{self as core, Cue, PathSet, Seats, text};
 use toml::{Table, Value};
 
-use super::{Role, Settings};
-use crate::{Code, Result};
+use super::{Role, Settings, invalid};
+use crate::Result;
 
 const ROLES_MAX: usize = 64;
 const PROMPT_CHARS_MAX: usize = 20_000;
@@ -19,10 +19,6 @@ macro_rules! shapes {
 /// The shapes that come with Starling: each one's name and text.
 pub const SHAPES: [(&str, &str); 10] =
     shapes!["flat", "paper", "solo", "lead", "hierarchy", "pipeline", "fan-out", "experts", "review", "debate"];
-
-fn invalid<T>(message: impl Into<String>, hint: impl Into<String>) -> Result<T> {
-    Err(Code::Invalid.because(message, hint))
-}
 
 fn require_among<'a>(what: &str, typed: &str, known: impl Iterator<Item = &'a str> + Clone) -> Result<()> {
     if known.clone().any(|known| known == typed) {
