@@ -105,6 +105,18 @@ async fn a_dollar_cap_needs_a_price_and_then_holds() -> Result<()> {
 }
 
 #[tokio::test]
+async fn promise_7_scaling_starts_no_worker_that_a_dollar_cap_cannot_count() -> Result<()> {
+    let stage = stage().await?;
+    let refusal = async || stage.rig.attempt(&["scale", "1"]).await?.complaint();
+    stage.rig.start(ONE_WORKER, &["--workers", "0", "--budget", "$1"]).await?;
+    assert!(refusal().await?.contains("A dollar cap cannot be enforced"));
+    stage.rig.start(crate::GUESTS_ONLY, &[]).await?;
+    assert!(refusal().await?.contains("names no agent"));
+    assert_eq!(stage.model.requests(), 0);
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_worker_is_warned_then_stopped_at_its_own_budget_while_its_peer_goes_on() -> Result<()> {
     let stage = stage().await?;
     // Slow enough near the cap that a beat carries the usage to the ledger before it is reached.

@@ -123,15 +123,19 @@ impl Node {
 
     pub async fn control(&self, run: &str, control: api::Control, key: Option<&str>) -> Result<()> {
         let request = owner_request(&run.into(), key, &format!("{control:?}"));
-        if matches!(control, api::Control::Resume { .. }) {
-            self.require_keys(&run.into())?;
-        }
         let control = match control {
             api::Control::Pause => Control::Pause(Pause::Owner),
-            api::Control::Resume { run, worker } => Control::Resume { run: more(run), worker: more(worker) },
+            api::Control::Resume { run: for_run, worker } => {
+                self.require_keys(&run.into())?;
+                Control::Resume { run: more(for_run), worker: more(worker) }
+            }
             api::Control::Revoke(name) => Control::Revoke { name: name.as_str().into() },
             api::Control::Finish => Control::Finish,
-            api::Control::Scale(workers) => Control::Scale(workers),
+            api::Control::Scale(workers) => {
+                self.catch_up_if_possible().await;
+                self.site(&run.into())?.settings.check_scale(workers)?;
+                Control::Scale(workers)
+            }
         };
         self.write(Op::Run { run: run.into(), op: RunOp::Control(control) }, Some(request)).await.map(drop)
     }

@@ -66,6 +66,15 @@ impl Settings {
         })
     }
 
+    /// A larger team may run an agent or a model that the starting team did not, and that nothing has checked.
+    pub(crate) fn check_scale(&self, workers: u32) -> Result<()> {
+        let scaled = Self { team: Team { workers: Some(workers), ..self.team.clone() }, ..self.clone() };
+        if scaled.assignments().iter().any(|assignment| assignment.agent.is_empty()) {
+            return invalid("The run names no agent for further workers.", "Start another with --agent.");
+        }
+        scaled.check_agents()
+    }
+
     fn check_agents(&self) -> Result<()> {
         let has_dollar_cap = self.budget.dollars.or(self.budget.worker.dollars).is_some();
         for Assignment { agent, model, provider, subscribes, .. } in self.assignments() {
