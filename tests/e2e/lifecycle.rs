@@ -4,7 +4,7 @@ use std::process::Stdio;
 
 use anyhow::{Context, Result};
 use serde_json::json;
-use starling_api::RunState;
+use starling_api::{Control, RunState};
 use starling_lab::{
     model::{Conversation, ScriptedModel, Step},
     rig::{Ran, Rig, Signal, eventually, signal},
@@ -137,6 +137,20 @@ async fn finish_drains_the_queue_of_a_killed_run_without_the_key() -> Result<()>
     rig.env.remove("SCRIPTED_KEY");
     has(&rig.attempt(&["resume"]).await?.complaint()?, &["SCRIPTED_KEY is not set"]);
     has(&rig.starling(&["finish"]).await?, &["is finished.", "1 landed, 0 queued"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn the_dashboard_cannot_resume_a_run_whose_log_in_went_with_its_node() -> Result<()> {
+    let mut rig = owner().await?;
+    rig.env.insert("MY_LOGIN".into(), "dummy-login-token".into());
+    let agent = "agents.mine = { command = ['sleep', '600'], subscription.token_env = 'MY_LOGIN' }";
+    let run = rig.start(&format!("team.workers = 1\n{agent}"), &[]).await?.run;
+    kill_node(&rig)?;
+    rig.env.remove("MY_LOGIN");
+    let resume = Control::Resume { run: Default::default(), worker: Default::default() };
+    let refusal = dashboard(&rig).await?.0.control(&run, &resume).await.unwrap_err();
+    has(&refusal.to_string(), &["`starling resume` in a terminal"]);
     Ok(())
 }
 

@@ -9,6 +9,7 @@ use std::{
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
+use starling_api::Client;
 use starling_lab::{
     model::{Conversation, ScriptedModel, Step},
     rig::{Guest, PATIENCE, Rig, eventually},
@@ -38,6 +39,13 @@ pub async fn guests_run(settings: &str) -> Result<Rig> {
     let rig = owner().await?;
     rig.start(&format!("{GUESTS_ONLY}{settings}"), &[]).await?;
     Ok(rig)
+}
+
+/// A client with the token in the dashboard's link, and the metrics token.
+pub async fn dashboard(rig: &Rig) -> Result<(Client, String)> {
+    let status: Value = rig.json(&["status"]).await?;
+    let (url, token) = status["dashboard"].as_str().and_then(|link| link.split_once("/#token=")).context("no link")?;
+    Ok((Client::new(url, token, None)?, status["metrics_token"].as_str().context("no token")?.into()))
 }
 
 /// A directory in which the test and its sandboxes can signal to each other, and the setting that grants it.

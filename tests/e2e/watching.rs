@@ -12,7 +12,7 @@ use tokio::{
     net::TcpListener,
 };
 
-use crate::{GUESTS_ONLY, STARLING};
+use crate::{GUESTS_ONLY, STARLING, support::dashboard};
 
 const HOSTILE: &str = "<script>alert(1)</script>\u{1b}[2J";
 
@@ -20,13 +20,6 @@ async fn guests_only(settings: &str) -> Result<(Rig, String)> {
     let rig = Rig::with(STARLING, &[("README", "")]).await?;
     let run = rig.start(&format!("{GUESTS_ONLY}{settings}"), &[]).await?.run;
     Ok((rig, run))
-}
-
-/// A client with the token in the dashboard's link, and the metrics token.
-async fn dashboard(rig: &Rig) -> Result<(Client, String)> {
-    let status: Value = rig.json(&["status"]).await?;
-    let (url, token) = status["dashboard"].as_str().and_then(|link| link.split_once("/#token=")).context("no link")?;
-    Ok((Client::new(url, token, None)?, status["metrics_token"].as_str().context("no token")?.into()))
 }
 
 #[tokio::test]

@@ -144,7 +144,8 @@ impl Node {
     fn require_keys(&self, run: &RunId) -> Result<()> {
         let settings = &self.site(run)?.settings;
         let has_key = |name: &str| settings.providers.get(name).is_some_and(|provider| provider.key_env.is_some());
-        let needs_keys = settings.assignments().iter().any(|assignment| assignment.provider.is_some_and(has_key));
+        let needs_keys =
+            settings.assignments().iter().any(|work| work.subscribes || work.provider.is_some_and(has_key));
         if needs_keys && self.is_local() && !self.keys.lock().contains_key(run) {
             let message = "The node has stopped since it was given the providers' keys.";
             return Err(Code::Conflict.because(message, "Run `starling resume` in a terminal that has them."));
