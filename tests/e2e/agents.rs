@@ -192,3 +192,13 @@ async fn a_subscription_token_reaches_the_agent_and_neither_the_check_nor_the_di
     assert_eq!(Ran::of(search).await?.stdout, "");
     Ok(())
 }
+
+#[tokio::test]
+async fn a_gemini_path_without_a_version_is_known_as_geminis() -> Result<()> {
+    let stage = stage().await?;
+    let started = stage.rig.start(crate::GUESTS_ONLY, &[]).await?;
+    let http = reqwest::Client::builder().no_proxy().build()?;
+    let answer = http.post(format!("{}/model/models/g:generateContent", started.url)).send().await?;
+    assert_eq!(answer.json::<serde_json::Value>().await?["error"]["status"], "UNAUTHENTICATED");
+    Ok(())
+}

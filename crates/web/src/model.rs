@@ -10,7 +10,7 @@ use crate::{Shared, error::status_of};
 
 pub async fn forward(State(node): Shared, request: Request) -> Response {
     let uri = request.uri().clone();
-    let path = uri.path_and_query().map_or("", |path| path.as_str()).trim_start_matches("/model");
+    let path = uri.path_and_query().and_then(|path| path.as_str().strip_prefix("/model")).unwrap_or_default();
     let token = caller_token(request.headers(), &uri).unwrap_or_default();
     let account = async { node.account(node.pass(node.bearer(&token)?, None).await?).await };
     match account.await {
