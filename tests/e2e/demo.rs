@@ -10,7 +10,7 @@ async fn assert_whole(rig: &Rig, said: &str) -> Result<()> {
     for expected in ["model is scripted", "You beat me to the flock", "the check failed"] {
         assert!(said.contains(expected), "no {expected:?} in:\n{said}");
     }
-    let kept = said.split("cd '").nth(1).and_then(|rest| rest.split('\'').next()).context("no directory is named")?;
+    let kept = said.lines().find_map(|line| line.strip_prefix("  cd ")).context("no directory is named")?;
     let kept = rig.repo.beside(kept.into());
     assert_eq!(kept.git(&["ls-files", "parts"]).await?.lines().count(), 8, "{said}");
     let picture = Ran::of(kept.command("sh", &["dusk.sh"])).await?.output()?;

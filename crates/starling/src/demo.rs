@@ -16,7 +16,7 @@ use crate::{
     git::{Repository, output_of},
     home::{Home, private_dir},
     refuse, run,
-    show::say,
+    show::{self, say},
 };
 
 pub async fn demo(DemoArgs { nodes }: DemoArgs, common: &Common) -> anyhow::Result<ExitCode> {
@@ -103,7 +103,7 @@ fn settings(model_url: &str) -> String {
 
 /// `run` is absent if it goes with its cluster.
 fn farewell(root: &Path, run: Option<&String>) -> String {
-    let quoted = root.to_string_lossy().replace('\'', r"'\''");
+    let quoted = show::word(root);
     let fly = format!("sh {} --fly", demo::PROGRAM);
     let logs = run.map(|run| format!("starling logs w1 --run {run}"));
     let steps = [(&*fly, "see it move"), ("git log --graph --oneline", "its history")]
@@ -111,6 +111,6 @@ fn farewell(root: &Path, run: Option<&String>) -> String {
         .chain(logs.as_deref().map(|logs| (logs, "what one worker did")));
     let steps: String = steps.map(|(command, what)| format!("\n  {command:34} # {what}")).collect();
     format!(
-        "The team's program is kept:\n  cd '{quoted}'{steps}\nFor a real run, in your own repository: starling run \"your goal\""
+        "The team's program is kept:\n  cd {quoted}{steps}\nFor a real run, in your own repository: starling run \"your goal\""
     )
 }

@@ -3,6 +3,7 @@
 use std::{
     fmt::Write as _,
     io::{self, Write},
+    path::Path,
     time::Duration,
 };
 
@@ -30,6 +31,11 @@ pub fn say(text: impl AsRef<str>) -> io::Result<()> {
 
 pub fn say_json(value: &impl Serialize) -> anyhow::Result<()> {
     Ok(writeln!(io::stdout().lock(), "{}", serde_json::to_string(value)?)?)
+}
+
+/// A path as one word of a command for the owner to copy.
+pub fn word(path: &Path) -> String {
+    shlex::try_quote(&path.to_string_lossy()).unwrap_or_default().into_owned()
 }
 
 pub fn span(seconds: f64) -> String {
@@ -157,4 +163,17 @@ pub fn status(status: &Status) -> String {
         let _ = write!(out, "{}\n  - {}", if index == 0 { "\n\nFor you:" } else { "" }, alert.replace('\n', "\n    "));
     }
     out
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_shell_reads_a_path_back_as_it_is() {
+        let path = "/home/ann o'neil/$HOME;x/ca.pem";
+        let script = format!("file={}; printf %s \"$file\"", word(Path::new(path)));
+        let output = std::process::Command::new("sh").args(["-c", &script]).output().unwrap();
+        assert_eq!(output.stdout, path.as_bytes());
+    }
 }

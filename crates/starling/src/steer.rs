@@ -162,7 +162,7 @@ pub async fn invite(name: &str, common: &Common) -> anyhow::Result<()> {
     }
     let with_token = guest.git_url.replacen("://", "://guest:$STARLING_TOKEN@", 1);
     let trust = authority
-        .map(|file| format!("\n  export STARLING_CA={0} GIT_SSL_CAINFO={0}", file.display()))
+        .map(|file| format!("\n  export STARLING_CA={0} GIT_SSL_CAINFO={0}", show::word(&file)))
         .unwrap_or_default();
     Ok(say(format!(
         "{name} is a guest of run {id}.\n\n  export STARLING_URL={} STARLING_TOKEN={}{trust}\n  git clone \"{with_token}\"\n  starling tool context\n\nFor MCP, use {} with the token as the bearer.",
