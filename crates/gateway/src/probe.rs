@@ -55,11 +55,7 @@ impl Provider {
                 }),
             ),
         };
-        let mut request = Request::post("/").header("content-type", "application/json");
-        if wire == Wire::Anthropic {
-            request = request.header("anthropic-version", "2023-06-01");
-        }
-        let request = request.body(Body::from(body.to_string())).expect("its parts are constants");
+        let request = Request::post("/").body(Body::from(body.to_string())).expect("its parts are constants");
         let witness = Arc::new(Witness::default());
         let mut reply = self.forward(&path, request, witness.clone()).await.into_body();
         while let Some(Ok(_)) = reply.frame().await {}

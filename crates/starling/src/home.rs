@@ -2,6 +2,7 @@
 
 use std::{
     fs,
+    io::Write,
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
 };
@@ -44,6 +45,16 @@ pub fn private_dir(path: &Path) -> anyhow::Result<()> {
         .mode(0o700)
         .create(path)
         .with_context(|| format!("cannot make {}", path.display()))
+}
+
+/// Replaces a file durably, whole or not at all. Only its owner can read it.
+pub fn write_whole(path: &Path, content: &[u8]) -> anyhow::Result<()> {
+    let dir = path.parent().context("it is in no directory")?;
+    let mut file = tempfile::NamedTempFile::new_in(dir)?;
+    file.write_all(content)?;
+    file.as_file().sync_data()?;
+    file.persist(path)?;
+    Ok(fs::File::open(dir)?.sync_all()?)
 }
 
 impl Home {

@@ -59,10 +59,7 @@ pub async fn resume(args: ResumeArgs, common: &Common) -> anyhow::Result<ExitCod
         ));
     }
     let upstream = args.upstream.map(|branch| Upstream::prepare(&target, &status, &branch)).transpose()?;
-    run::send_webhook(client, id).await?;
-    let settings: Settings = client.get(&format!("runs/{id}/settings")).await?;
-    let keys = run::preflight::keys(&settings, target.cluster.is_some())?;
-    client.post::<()>(&format!("runs/{id}/secrets"), &Secrets { keys, files: None }).await?;
+    send_secrets(&target, &client.get(&format!("runs/{id}/settings")).await?).await?;
 
     let mut more = More { seconds: args.time.unwrap_or_default().as_secs_f64(), ..More::default() };
     match args.budget {
@@ -78,6 +75,13 @@ pub async fn resume(args: ResumeArgs, common: &Common) -> anyhow::Result<ExitCod
         eprintln!("{}", upstream.submit(&follower.target).await?);
     }
     run::attend(follower, args.detach, common.json).await
+}
+
+/// Before a resume: a local node keeps keys only while it runs, and the owner may have new ones.
+pub async fn send_secrets(Target { id, client, cluster, .. }: &Target, settings: &Settings) -> anyhow::Result<()> {
+    run::send_webhook(client, id).await?;
+    let keys = run::preflight::keys(settings, cluster.is_some())?;
+    Ok(client.post(&format!("runs/{id}/secrets"), &Secrets { keys, files: None }).await?)
 }
 
 pub async fn scale(workers: u32, common: &Common) -> anyhow::Result<()> {

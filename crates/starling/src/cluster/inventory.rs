@@ -2,7 +2,6 @@
 
 use std::{
     collections::{BTreeMap, HashSet},
-    io::Read,
     net::{Ipv4Addr, TcpListener},
     ops::Range,
     path::{Path, PathBuf},
@@ -16,10 +15,9 @@ use super::{
     Cluster,
     host::{Host, PORTS, Remote},
 };
-use crate::refuse;
+use crate::{refuse, run::config::read};
 
 pub const NODES_MAX: usize = 256;
-const FILE_BYTES_MAX: u64 = 1 << 20;
 const PORT: u16 = 7420;
 /// Below the kernel's ephemeral ports, so that no connection takes the port of a node while it is down.
 const LOCAL_PORTS: Range<u16> = 10_000..32_000;
@@ -51,15 +49,6 @@ pub struct Inventory {
     pub hosts: Vec<Host>,
     /// The text of the script that prepares each host.
     pub prepare: Option<String>,
-}
-
-fn read(path: &Path) -> anyhow::Result<String> {
-    let mut text = String::new();
-    std::fs::File::open(path).and_then(|file| file.take(FILE_BYTES_MAX + 1).read_to_string(&mut text)).map_err(
-        |error| refuse(format!("Cannot read {}: {error}.", path.display()), "Check the path, and save it as UTF-8."),
-    )?;
-    ensure!(text.len() as u64 <= FILE_BYTES_MAX, "{} is larger than {FILE_BYTES_MAX} bytes.", path.display());
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n"))
 }
 
 impl Inventory {

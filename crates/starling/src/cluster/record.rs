@@ -2,8 +2,7 @@
 
 use std::{
     fs::{self, File},
-    io::Write,
-    path::{Path, PathBuf},
+    path::PathBuf,
     time::Duration,
 };
 
@@ -17,7 +16,7 @@ use starling_node::{ClusterConfig, NodeConfig};
 
 use super::{host::Host, inventory::plain_name};
 use crate::{
-    home::{Home, private_dir},
+    home::{Home, private_dir, write_whole},
     refuse,
 };
 
@@ -122,7 +121,7 @@ impl Cluster {
     }
 
     pub(super) fn save(&self) -> anyhow::Result<()> {
-        write_private(&self.dir.join(RECORD), &serde_json::to_vec_pretty(&self.record)?)
+        write_whole(&self.dir.join(RECORD), &serde_json::to_vec_pretty(&self.record)?)
     }
 
     pub(super) fn has_authority(&self) -> bool {
@@ -132,8 +131,8 @@ impl Cluster {
     /// Shuts out every node that is not given a new certificate.
     pub(super) fn renew_authority(&self) -> anyhow::Result<()> {
         let authority = Authority::generate()?;
-        write_private(&self.dir.join(CERTIFICATE), authority.ca_pem().as_bytes())?;
-        write_private(&self.dir.join(AUTHORITY), authority.to_pem().as_bytes())
+        write_whole(&self.dir.join(CERTIFICATE), authority.ca_pem().as_bytes())?;
+        write_whole(&self.dir.join(AUTHORITY), authority.to_pem().as_bytes())
     }
 
     pub fn members(&self) -> &[Member] {
@@ -211,13 +210,4 @@ impl Cluster {
         let hint = format!("`starling cluster up --cluster {}` starts them.", self.name);
         Ok(unhealthy.ok_or_else(|| refuse(format!("No node of cluster {} answers.", self.name), hint))?.1)
     }
-}
-
-fn write_private(path: &Path, content: &[u8]) -> anyhow::Result<()> {
-    let dir = path.parent().context("it is in the cluster's directory")?;
-    let mut file = tempfile::NamedTempFile::new_in(dir)?;
-    file.write_all(content)?;
-    file.as_file().sync_data()?;
-    file.persist(path)?;
-    Ok(File::open(dir)?.sync_all()?)
 }

@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::Context;
 use serde::{Deserialize, Serialize};
-use starling_api::{Control, Landing, Report, RunState, Secrets, Status};
+use starling_api::{Control, Landing, Report, RunState, Status};
 use starling_lab::{model::ScriptedModel, rebuild::Rebuild};
 use starling_node::settings::Settings;
 
@@ -18,8 +18,8 @@ use crate::{
     deliver::deliver,
     follow::Follower,
     git::Repository,
-    home::{Home, Record},
-    refuse, run, show,
+    home::{Home, Record, write_whole},
+    refuse, run, show, steer,
 };
 
 /// What the trial was begun with, so that one begun on other terms is never mixed in.
@@ -57,12 +57,6 @@ pub struct Outcome {
 /// A shape's name in results: its own, or its file's.
 pub fn label(shape: &str) -> String {
     Path::new(shape).file_stem().unwrap_or_default().to_string_lossy().into()
-}
-
-fn write_whole(path: &Path, value: &impl Serialize) -> anyhow::Result<()> {
-    let draft = path.with_extension("part");
-    fs::write(&draft, serde_json::to_vec_pretty(value)?)?;
-    Ok(fs::rename(draft, path)?)
 }
 
 fn read_if_there<T: serde::de::DeserializeOwned>(path: &Path) -> anyhow::Result<Option<T>> {
@@ -142,7 +136,7 @@ impl Trial {
             tokens: spend.usage.tokens + spend.written_off_tokens,
             dollars: Some(spend.usage.dollars).filter(|dollars| *dollars > 0.0),
         };
-        write_whole(&self.dir.join(RESULT), &outcome)?;
+        write_whole(&self.dir.join(RESULT), &serde_json::to_vec_pretty(&outcome)?)?;
         Ok(outcome)
     }
 
@@ -156,7 +150,7 @@ impl Trial {
             fs::remove_dir_all(&repository)?;
         }
         fs::create_dir_all(&self.dir)?;
-        write_whole(&self.dir.join(TERMS), terms)?;
+        write_whole(&self.dir.join(TERMS), &serde_json::to_vec_pretty(terms)?)?;
         comparison.task.start_repository(&repository)?;
         std::env::set_current_dir(&repository)?;
         let model = match &comparison.parts {
@@ -185,8 +179,7 @@ impl Trial {
             model = Some(ScriptedModel::start_on(address.parse()?, Rebuild(parts.clone())).await?);
         }
         if is_interrupted(&client.status(id).await?) {
-            let keys = run::preflight::keys(&settings, target.cluster.is_some())?;
-            client.post::<()>(&format!("runs/{id}/secrets"), &Secrets { keys, files: None }).await?;
+            steer::send_secrets(&target, &settings).await?;
             client.control(id, &Control::Resume { run: Default::default(), worker: Default::default() }).await?;
         }
         Ok((Follower::new(target, true, false).await?, model))
