@@ -12,6 +12,7 @@ mod follow;
 mod git;
 mod handover;
 mod home;
+mod hook;
 mod init;
 mod link;
 mod node;
@@ -87,7 +88,7 @@ async fn dispatch(Cli { command, common }: Cli) -> anyhow::Result<ExitCode> {
         Command::Invite { name, .. } => steer::invite(&name, &common).await,
         Command::Tool { words } => tool::tool(words, common).await,
         Command::Completions { shell } => reference::completions(shell),
-        Command::Hook { shape } => tool::hook(shape).await,
+        Command::Hook { shape } => hook::hook(shape).await,
         Command::Cluster(action) => cluster::command(action, &common).await,
         Command::Node(args) => node::serve(args).await,
     }

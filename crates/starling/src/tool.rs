@@ -1,6 +1,6 @@
-//! `starling tool` and `starling hook`: the team's tools from a shell.
+//! `starling tool`: the team's tools from a shell.
 
-use std::{collections::BTreeMap, io::Read};
+use std::collections::BTreeMap;
 
 use anyhow::Context;
 use serde_json::{Map, Value, json};
@@ -9,7 +9,7 @@ use starling_core::text::nearest;
 use starling_node::words::Words;
 
 use crate::{
-    cli::{Common, HookShape},
+    cli::Common,
     home::Home,
     refuse,
     show::{say, say_json},
@@ -142,25 +142,4 @@ fn describe(names: &[&str]) -> anyhow::Result<()> {
         say(format!("starling tool {} {}\n    {}", tool.name, flags.join(" "), tool.description))?;
     }
     Ok(())
-}
-
-/// Never fails: a hook that does would disturb the agent, and the letters wait for the next result.
-pub async fn hook(shape: HookShape) -> anyhow::Result<()> {
-    let mut input = String::new();
-    if let HookShape::Claude = shape {
-        let _ = std::io::stdin().read_to_string(&mut input);
-    }
-    let Ok(Some(client)) = member_client() else { return Ok(()) };
-    let Some(news) = client.inbox_text().await.ok().filter(|news| !news.is_empty()) else { return Ok(()) };
-    match shape {
-        HookShape::Text => Ok(say(news)?),
-        HookShape::Copilot => say_json(&json!({ "additionalContext": news })),
-        HookShape::Claude => {
-            let event = serde_json::from_str::<Value>(&input).unwrap_or_default()["hook_event_name"]
-                .as_str()
-                .unwrap_or("PostToolUse")
-                .to_owned();
-            say_json(&json!({ "hookSpecificOutput": { "hookEventName": event, "additionalContext": news } }))
-        }
-    }
 }
