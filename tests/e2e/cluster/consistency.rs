@@ -1,0 +1,72 @@
+//! Callers on different nodes see one run.
+
+use anyhow::Result;
+use serde_json::json;
+use starling_api::Client;
+use starling_lab::rig::Guest;
+use tokio::task::JoinSet;
+
+use super::{dir_of, scene};
+use crate::nodes::*;
+
+#[tokio::test]
+async fn any_node_shows_what_was_written_or_landed_through_another() -> Result<()> {
+    let (rig, cluster, ann) = scene().await?;
+    let anns: Vec<Guest> = cluster.nodes.iter().map(|node| through(&rig, &ann, node)).collect::<Result<_>>()?;
+    for round in 0..30 {
+        note(&anns[round % 3], &format!("round {round}")).await?;
+        assert!(has_note(&anns[(round + 1 + round / 3) % 3], &format!("round {round}")).await?);
+    }
+    for (round, writer) in anns.iter().enumerate() {
+        writer.clone.git(&["remote", "set-url", "origin", &writer.invitation.git_url]).await?;
+        let change = writer.submit("Add a file", &[(&format!("{round}.txt"), "text")]).await?;
+        assert_eq!(writer.fate(change).await?["state"], "landed");
+        let main = fetch_main(&anns[(round + 1) % 3]).await?;
+        ann.clone.git(&["cat-file", "-e", &format!("{main}:{round}.txt")]).await?;
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn promise_6_messages_cross_nodes_in_order() -> Result<()> {
+    let (rig, cluster, ann) = scene().await?;
+    let bob = rig.caller("bob").await?;
+    for round in 0..9 {
+        let (from, to) = (&cluster.nodes[round % 3], &cluster.nodes[round / 3]);
+        let texts = [format!("first of {round}"), format!("second of {round}")];
+        for text in &texts {
+            through(&rig, &ann, from)?.call("send", json!({ "to": "bob", "text": text })).await?;
+        }
+        let inbox = through(&rig, &bob, to)?.client.tool("board_read", &json!({})).await?.inbox;
+        let messages: Vec<_> = inbox.iter().filter(|item| item.kind == "message").collect();
+        assert_eq!(messages.len(), 2, "{inbox:?}");
+        assert!(messages.iter().zip(&texts).all(|(item, text)| item.text.contains(text)), "{inbox:?}");
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn of_a_thousand_racers_on_three_nodes_one_gets_the_claim() -> Result<()> {
+    let (rig, cluster, _) = scene().await?;
+    let (run, config) = (rig.status().await?.run, starling_node::NodeConfig::load(&dir_of(&rig, "n1"))?);
+    let owners = cluster.nodes.iter().map(|node| Client::new(&node.url, &config.owner_token(), None));
+    let owners: Vec<Client> = owners.collect::<Result<_, _>>()?;
+    let mut racers = Vec::new();
+    for batch in 0..20 {
+        let mut invited = JoinSet::new();
+        for (number, owner) in (batch * 50..(batch + 1) * 50).zip(owners.iter().cloned().cycle()) {
+            let run = run.clone();
+            invited.spawn(async move {
+                anyhow::Ok(owner.with_token(&owner.invite(&run, &format!("racer{number}")).await?.token))
+            });
+        }
+        racers.extend(invited.join_all().await.into_iter().collect::<Result<Vec<_>>>()?);
+    }
+    let race = racers.into_iter().map(|racer| async move { racer.tool("claim", &json!({ "scope": "prize" })).await });
+    let answers: Vec<_> = race.collect::<JoinSet<_>>().join_all().await.into_iter().collect::<Result<_, _>>()?;
+    assert_eq!(answers.iter().filter(|answer| answer.result["granted"] == true).count(), 1);
+    let losers = answers.iter().filter(|answer| answer.result["granted"] == false);
+    let holders: Vec<_> = losers.map(|answer| answer.result["holder"].as_str()).collect();
+    assert!(holders.len() == 999 && holders.iter().all(|holder| holder.is_some() && *holder == holders[0]));
+    Ok(())
+}
