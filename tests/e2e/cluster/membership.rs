@@ -1,10 +1,10 @@
-//! Replacing nodes whose disks are gone, and repairing a cluster that lost its majority.
+//! Removing nodes, replacing those whose disks are gone, and repairing a cluster that lost its majority.
 
 use anyhow::Result;
-use starling_lab::rig::eventually;
+use starling_lab::rig::{Ran, eventually};
 
-use super::{dir_of, kill, scene, up};
-use crate::nodes::*;
+use super::{ON_CLUSTER, dir_of, kill, scene, up};
+use crate::{GUESTS_ONLY, nodes::*, support::owner};
 
 #[tokio::test]
 async fn nodes_with_a_lost_or_damaged_disk_are_replaced_until_no_first_one_is_left() -> Result<()> {
@@ -59,5 +59,22 @@ async fn repair_goes_on_from_the_one_survivor() -> Result<()> {
     note(&ann, "new").await?;
     assert!(has_note(&ann, "kept").await?);
     assert_eq!(fetch_main(&ann).await?, main);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_removed_node_keeps_no_webhook() -> Result<()> {
+    let (mut rig, hook) = (owner().await?, std::net::TcpListener::bind("127.0.0.1:0")?);
+    rig.env.insert("STARLING_WEBHOOK".into(), format!("http://{}/hush-hush", hook.local_addr()?));
+    up(&rig, 3).await?;
+    rig.start(GUESTS_ONLY, &ON_CLUSTER).await?;
+    let holders = async || {
+        let mut search = rig.repo.command("grep", &["-rl", "--include=webhook", "hush-hush"]);
+        search.args([dir_of(&rig, "n2"), dir_of(&rig, "n3")]);
+        anyhow::Ok(Ran::of(search).await?.stdout)
+    };
+    assert_ne!(holders().await?, "", "a majority has it");
+    up(&rig, 1).await?;
+    assert_eq!(holders().await?, "");
     Ok(())
 }

@@ -103,7 +103,7 @@ force-alone)
     ;;
 set-aside)
     if has_unit; then rm "$units/$unit"; systemctl $scope daemon-reload; fi
-    rm -f node.json ledger.opened runs/*/files/keys
+    rm -f node.json ledger.opened runs/*/files/keys runs/*/files/webhook
     if [ -e ledger ] || [ -e runs ]; then
         old=$(mktemp -d former.XXXXXX)
         for part in ledger runs; do if [ -e $part ]; then mv $part "$old"; fi; done
