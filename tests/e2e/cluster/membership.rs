@@ -1,6 +1,6 @@
 //! Removing nodes, replacing those whose disks are gone, and repairing a cluster that lost its majority.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use starling_lab::rig::{Ran, eventually};
 
 use super::{ON_CLUSTER, dir_of, kill, scene, up};
@@ -40,22 +40,36 @@ async fn nodes_with_a_lost_or_damaged_disk_are_replaced_until_no_first_one_is_le
 }
 
 #[tokio::test]
-async fn repair_goes_on_from_the_one_survivor() -> Result<()> {
+async fn repair_goes_on_from_a_surviving_follower() -> Result<()> {
+    repair_goes_on_from_the_one_survivor(false).await
+}
+
+#[tokio::test]
+async fn repair_goes_on_from_a_surviving_leader_that_has_not_noticed_yet() -> Result<()> {
+    repair_goes_on_from_the_one_survivor(true).await
+}
+
+async fn repair_goes_on_from_the_one_survivor(is_leader: bool) -> Result<()> {
     let (rig, cluster, ann) = scene().await?;
     let ann = through(&rig, &ann, &cluster.nodes[2])?;
     note(&ann, "kept").await?;
     rig.starling(&["cluster", "down"]).await?;
     assert!(rig.attempt(&["cluster", "repair", "n3"]).await?.complaint()?.contains("needs no repair"));
     let cluster = up(&rig, 3).await?;
-    let main = fetch_main(&ann).await?;
-    for node in &cluster.nodes[..2] {
+    let survivor = cluster.nodes.iter().find(|node| node.leader == is_leader).context("no such node")?;
+    let lost: Vec<_> = cluster.nodes.iter().filter(|node| node.name != survivor.name).collect();
+    let main = fetch_main(&through(&rig, &ann, survivor)?).await?;
+    for node in &lost {
         kill(&rig, node).await?;
         std::fs::remove_dir_all(dir_of(&rig, &node.name))?;
     }
-    assert!(rig.attempt(&["cluster", "up"]).await?.complaint()?.contains("starling cluster repair"));
-    assert!(rig.attempt(&["cluster", "repair", "n1"]).await?.complaint()?.contains("has no ledger"));
-    rig.starling(&["cluster", "repair", "n3"]).await?;
-    let ann = through(&rig, &ann, &up(&rig, 3).await?.nodes[0])?;
+    if !is_leader {
+        assert!(rig.attempt(&["cluster", "up"]).await?.complaint()?.contains("starling cluster repair"));
+        assert!(rig.attempt(&["cluster", "repair", &lost[0].name]).await?.complaint()?.contains("has no ledger"));
+    }
+    rig.starling(&["cluster", "repair", &survivor.name]).await?;
+    let grown = up(&rig, 3).await?;
+    let ann = through(&rig, &ann, grown.nodes.iter().find(|node| node.id != survivor.id).context("no new node")?)?;
     note(&ann, "new").await?;
     assert!(has_note(&ann, "kept").await?);
     assert_eq!(fetch_main(&ann).await?, main);

@@ -109,7 +109,9 @@ async fn repair(home: &Home, name: Option<&str>, node: &str) -> anyhow::Result<C
     }
     // Nodes that are merely stopped are not lost.
     cluster.start_stopped(&[], &[]).await?;
-    if cluster.members().len() > 1 && cluster.quorum(cluster.members()).await.is_some() {
+    let answers = join_all(cluster.members().iter().map(async |node| cluster.view(node).await.map(|_| node.clone())));
+    let answering: Vec<Member> = answers.await.into_iter().flatten().collect();
+    if cluster.members().len() > 1 && cluster.are_quorum(&answering).await {
         let message = format!("Cluster {} has a quorum, and needs no repair.", cluster.name);
         return Err(refuse(message, "`starling cluster up` replaces lost nodes and loses nothing."));
     }

@@ -77,6 +77,14 @@ impl Cluster {
         None
     }
 
+    /// Whether these nodes can write without any other.
+    pub(super) async fn are_quorum(&self, nodes: &[Member]) -> bool {
+        // A leader that has just lost its followers still holds its lease, and says that all is well.
+        self.quorum(nodes).await.is_some_and(|(_, view)| {
+            2 * nodes.iter().filter(|node| view.voters.contains(&node.id)).count() > view.voters.len()
+        })
+    }
+
     pub(super) async fn quorum_now(&self, among: &[Member]) -> Option<(Member, ClusterView)> {
         let ask = async |member: &Member| Some((member.clone(), self.view(member).await.ok().filter(|v| v.quorum)?));
         let answers: FuturesUnordered<_> = among.iter().map(ask).collect();

@@ -47,9 +47,7 @@ impl Cluster {
 
         let intact: Vec<Member> =
             self.members().iter().filter(|m| m.opened && !lost.contains(&m.id)).cloned().collect();
-        // A leader that has just lost its followers still holds its lease, and says that all is well.
-        let are_most = |voters: &[NodeId]| 2 * intact.iter().filter(|m| voters.contains(&m.id)).count() > voters.len();
-        if !self.quorum(&intact).await.is_some_and(|(_, view)| are_most(&Vec::from_iter(view.voters))) {
+        if !self.are_quorum(&intact).await {
             return Err(self.no_quorum(&intact));
         }
         self.add_missing(hosts, &lost).await?;
