@@ -150,8 +150,9 @@ async fn in_a_run_of_fixed_length_nobody_is_done() -> Result<()> {
     let mut rig = owner().await?;
     let (_model, settings, [mut w1]) = minds(&mut rig).await?;
     rig.start(&format!("{settings}team.fixed_length = true"), &[]).await?;
+    assert!(!w1.asked().await?.system.contains("call `done`"));
     has(&w1.calls("done", json!({})).await?, &["Error: This run goes on until its time is up."]);
-    has(&w1.takes(Step::Say("Bye.".into())).await?, &["Your last turn changed nothing."]);
+    has(&w1.takes(Step::Say("Bye.".into())).await?, &["Your last turn changed nothing. Claim something useful."]);
     Ok(())
 }
 

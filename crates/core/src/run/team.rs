@@ -242,14 +242,19 @@ impl Run {
         }
     }
 
+    /// Whether `done` is refused to this member: a run of fixed length lets only roles that are on call rest.
+    pub fn must_go_on(&self, name: &Name) -> bool {
+        let is_on_call = self.role_of(name).is_some_and(|role| role.starts == Cue::WhenAsked);
+        self.spec.fixed_length && self.members[name].kind == Kind::Worker && !is_on_call
+    }
+
     pub(super) fn done(&mut self, name: &Name, reason: String, read: u64) -> Result<Reply, Refusal> {
         text::check_length("reason", &reason, MESSAGE_CHARS_MAX, "Say it in a sentence or two.")?;
         let member = &self.members[name];
         if member.kind == Kind::Owner {
             return Err(Code::Invalid.because("The owner is no worker.", "To end the run, use `starling finish`."));
         }
-        let is_on_call = self.role_of(name).is_some_and(|role| role.starts == Cue::WhenAsked);
-        if self.spec.fixed_length && member.kind == Kind::Worker && !is_on_call {
+        if self.must_go_on(name) {
             return Err(Code::Conflict.because(
                 "This run goes on until its time is up.",
                 "Compare the result with the goal again, and improve what falls short.",

@@ -34,6 +34,7 @@ impl Worker {
             check => settings.check.command,
             report => settings.check.report.is_some(),
             plans => settings.team.plan_first && **name == *"w1",
+            must_go_on => node.view(&pass.run, |view| view.run.must_go_on(name))?,
             cli => preset.command.is_some(),
         };
         let subscription = preset.subscription.as_ref().filter(|_| assignment.subscribes);

@@ -88,6 +88,7 @@ impl<'a> Turns<'a> {
         if self.cause == Cause::First && (remembers || workspace.is_inherited) {
             self.cause = Cause::Interrupted;
         }
+        let must_go_on = worker.node.view(&worker.pass.run, |view| view.run.must_go_on(&worker.pass.caller.name))?;
         let ended = async {
             loop {
                 let brief = (!remembers || self.cause == Cause::Interrupted)
@@ -95,8 +96,13 @@ impl<'a> Turns<'a> {
                     .transpose()?;
                 let news = worker.node.news(&worker.pass).await?;
                 let unmarked = |text: Option<String>| text.map(minijinja::Value::from_safe_string);
-                let prompt =
-                    context!(cause => self.cause, brief => unmarked(brief), news => unmarked(Some(news)), setup_log);
+                let prompt = context! {
+                    cause => self.cause,
+                    brief => unmarked(brief),
+                    news => unmarked(Some(news)),
+                    setup_log,
+                    must_go_on,
+                };
                 remembers = preset.command.is_none();
                 if !self.turn(&mut agent, workspace, &worker.site.words.say("turns/prompt", prompt), &preset).await? {
                     return Ok(());
