@@ -81,13 +81,17 @@ impl Host {
         sh(&format!("find {} {others} -exec rm -r {{}} +", self.dir.display())).await.map(drop)
     }
 
-    /// Inverts some bytes in the middle of the largest file that matches, below the node's directory.
-    pub async fn damage(&self, pattern: &str) -> Result<()> {
+    /// Inverts some bytes of the largest file that matches, below the node's directory: at intervals, or in its middle.
+    pub async fn damage(&self, pattern: &str, interval: Option<usize>) -> Result<()> {
         let path = sh(&format!("ls -S {}/{pattern} | head -n 1", self.dir.display())).await?;
         fs::set_permissions(&path, PermissionsExt::from_mode(0o600)).with_context(|| format!("no {pattern}"))?;
         let file = File::options().read(true).write(true).open(path)?;
-        let (middle, mut bytes) = (file.metadata()?.len() / 2, [0; DAMAGED_BYTES]);
-        file.read_exact_at(&mut bytes, middle)?;
-        Ok(file.write_all_at(&bytes.map(|byte| !byte), middle)?)
+        let (length, mut bytes) = (file.metadata()?.len(), [0; DAMAGED_BYTES]);
+        let first = interval.map_or(length / 2, |interval| interval as u64);
+        for at in (first..length - DAMAGED_BYTES as u64).step_by(interval.unwrap_or(usize::MAX)) {
+            file.read_exact_at(&mut bytes, at)?;
+            file.write_all_at(&bytes.map(|byte| !byte), at)?;
+        }
+        Ok(())
     }
 }

@@ -21,14 +21,14 @@ use crate::{
 };
 
 #[rustfmt::skip]
-pub const KINDS: [&str; 46] = [
+pub const KINDS: [&str; 47] = [
     "kill-agent", "kill-check", "kill-follower", "kill-leader", "kill-all",
     "pause-agent", "pause-check", "pause-follower", "pause-leader", "pause-all",
     "panic-beats", "panic-lander", "panic-member", "panic-planner", "panic-runners", "panic-upkeep",
     "partition-follower", "partition-leader", "partition-all", "partition-pair", "partition-inbound",
     "partition-outbound", "partition-flapping", "network-loss", "network-delay",
     "clock-forward", "clock-back",
-    "disk-full", "disk-wiped", "corrupt-pack", "corrupt-ledger", "power-one", "power-all",
+    "disk-full", "disk-wiped", "corrupt-pack", "corrupt-log", "corrupt-snapshot", "power-one", "power-all",
     "crash-push-stored", "crash-push-spread", "crash-push-recorded", "crash-land-merged", "crash-land-spread",
     "crash-snapshot-begun", "crash-snapshot-saved", "crash-members-joint", "crash-members-changed",
     "rolling-upgrade", "provider-throttles", "provider-hangs", "provider-breaks",
@@ -38,6 +38,8 @@ pub const LONG: Duration = Duration::from_secs(19);
 /// Longer than a leader goes on answering reads alone.
 const LEASE: Duration = Duration::from_secs(2);
 const FLAP: Duration = Duration::from_millis(1_200);
+/// Much of the log's file is dead, so one spot would not do.
+const LOG_DAMAGE_INTERVAL_BYTES: usize = 1_000;
 const LOSS_PERCENT: u8 = 20;
 const CLOCK_JUMP_MS: i64 = 3 * 24 * 60 * 60 * 1_000;
 
@@ -261,12 +263,15 @@ impl Strike<'_> {
     /// The node must notice by itself and stop, so that `cluster up` replaces it.
     async fn corrupt(&self, host: &Host, what: &str) -> Result<()> {
         if what == "pack" {
-            host.damage(&format!("runs/{}/repo/objects/pack/*.pack", self.trial.run)).await?;
+            host.damage(&format!("runs/{}/repo/objects/pack/*.pack", self.trial.run), None).await?;
         } else {
             // A node that stops in order leaves a snapshot.
-            host.signal(Signal::TERM)?;
+            host.signal(if what == "log" { Signal::KILL } else { Signal::TERM })?;
             host.gone().await?;
-            host.damage("ledger/snapshot").await?;
+            match what {
+                "log" => host.damage("ledger/log/db", Some(LOG_DAMAGE_INTERVAL_BYTES)).await?,
+                _ => host.damage("ledger/snapshot", None).await?,
+            }
             host.start().await?;
         }
         host.gone().await?;

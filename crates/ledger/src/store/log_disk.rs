@@ -3,9 +3,10 @@
 //! An entry is cut into values keyed by index and part. The head is written after the entries and says which of
 //! them count. sled recovers a prefix of what was written, so a crash never shows half an entry.
 
+use std::fs::File;
 use std::io;
-use std::path::{Path, PathBuf};
-use std::sync::Once;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
 
 use openraft::LogIdOptionExt;
 use serde::{Deserialize, Serialize};
@@ -16,6 +17,7 @@ use crate::types::{Entry, LogId, Vote};
 
 /// Purged values are deleted this many at a time, so that an append never waits long behind them.
 const SWEEP_VALUES: usize = 32;
+const WRITES_KEY: &str = "writes";
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Head {
@@ -30,9 +32,11 @@ pub(super) struct LogDisk {
     /// A tree of its own, or each change of the head would rewrite a page of entries.
     head: sled::Tree,
     swept_to: Vec<u8>,
-    /// A file beside the log, made after its first sync. sled opens a deleted or overwritten database as an empty
-    /// one, and a node that forgot its vote and its entries could elect a leader that lacks acknowledged writes.
-    witness: (PathBuf, Once),
+    /// How many writes the log has had. The database holds the count, and so does `witness`.
+    writes: u64,
+    /// A file beside the log, written after each sync. sled opens a damaged database as the prefix that it can read,
+    /// and a node that forgot its vote or its entries could elect a leader that lacks acknowledged writes.
+    witness: File,
 }
 
 fn key(index: u64, part: usize) -> [u8; 12] {
@@ -46,17 +50,21 @@ impl LogDisk {
     pub fn open(dir: &Path) -> io::Result<(Self, Head)> {
         let database = Database::open(dir)?;
         let tree = database.db.open_tree("head")?;
-        let witness = dir.with_extension("begun");
-        let head = match tree.get([])? {
-            Some(bytes) => codec::decode(&bytes)?,
-            None if witness.exists() => return Err(super::damaged("the log")),
-            None => Head::default(),
-        };
-        Ok((Self { database, head: tree, swept_to: Vec::new(), witness: (witness, Once::new()) }, head))
+        let head = tree.get([])?.map_or(Ok(Head::default()), |bytes| codec::decode(&bytes))?;
+        let writes = tree.get(WRITES_KEY)?.map_or(Ok(0), |bytes| codec::decode(&bytes))?;
+        let witness =
+            File::options().read(true).write(true).create(true).truncate(false).open(dir.with_extension("writes"))?;
+        // It is not synced, so after a power cut it may be behind, or empty.
+        let mut witnessed = [0; 8];
+        witness.read_at(&mut witnessed, 0)?;
+        if writes < u64::from_le_bytes(witnessed) {
+            return Err(super::damaged("the log"));
+        }
+        Ok((Self { database, head: tree, swept_to: Vec::new(), writes, witness }, head))
     }
 
     /// Returns once all is synced.
-    pub fn write(&self, entries: &[Entry], head: &Head) -> io::Result<()> {
+    pub fn write(&mut self, entries: &[Entry], head: &Head) -> io::Result<()> {
         for entry in entries {
             let encoded = codec::encode(entry);
             let framed = [&(encoded.len() as u32).to_le_bytes()[..], &encoded].concat();
@@ -65,10 +73,10 @@ impl LogDisk {
             }
         }
         self.head.insert([], codec::encode(head))?;
+        self.writes += 1;
+        self.head.insert(WRITES_KEY, codec::encode(&self.writes))?;
         self.database.sync()?;
-        let (mut made, (witness, once)) = (Ok(()), &self.witness);
-        once.call_once(|| made = std::fs::write(witness, ""));
-        made
+        self.witness.write_all_at(&self.writes.to_le_bytes(), 0)
     }
 
     pub fn read(&self, index: u64) -> io::Result<Option<Entry>> {

@@ -120,6 +120,18 @@ async fn a_directory_that_does_not_fit_is_refused() {
 }
 
 #[tokio::test]
+async fn promise_1_a_log_that_has_lost_its_end_is_refused() {
+    let mut cluster = Cluster::of(1).await;
+    let log = cluster.dir(1).join("log/db");
+    cluster.write(1, "a early").await;
+    let shorter = fs::read(&log).unwrap();
+    cluster.write(1, "a late").await;
+    cluster.stop(1).await;
+    fs::write(&log, shorter).unwrap();
+    assert_says(cluster.start(1).await, "the log is missing or damaged");
+}
+
+#[tokio::test]
 async fn a_machine_that_panics_fails_the_ledger_and_is_not_saved() {
     let cluster = Cluster::of(1).await;
     let ledger = cluster.node(1);
