@@ -73,7 +73,8 @@ impl Ledger {
             anyhow::Ok((store, Replica::open(Box::new(machine), archive)?))
         })
         .await?;
-        let (log, network) = (store.log.clone(), Network { transport, archive: replica.archive.clone() });
+        let log = store.log.clone();
+        let network = Network { transport, archive: replica.archive.clone(), asked: Default::default() };
         let raft = Raft::new(id, Arc::new(raft_config()?), network.clone(), store, StateMachine(replica.clone()));
         let raft = raft.await.context("cannot replay the ledger")?;
         let (leader, health) = (watch::Sender::new(None), watch::Sender::new(Health::Running));

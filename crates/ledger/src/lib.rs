@@ -9,7 +9,7 @@
 //! |---|---|
 //! | `format` | [`FORMAT_VERSION`] and the node's id |
 //! | `log/` | the Raft log and vote, in sled |
-//! | `log.begun` | nothing; it shows that `log/` must not be empty |
+//! | `log.writes` | the least number of writes that `log/` must hold |
 //! | `snapshot` | the machine's live state and the length of each history stream |
 //! | `history/N/` | one history stream, in sled |
 
@@ -20,6 +20,7 @@ mod error;
 mod history;
 mod ledger;
 mod limits;
+mod linger;
 mod machine;
 mod members;
 mod network;

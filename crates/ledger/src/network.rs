@@ -5,8 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::BoxFuture;
+use futures::stream::{BoxStream, Stream};
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
-use openraft::network::RPCOption;
+use openraft::network::{RPCOption, stream_append_sequential};
 use openraft::raft::{
     AppendEntriesRequest, AppendResult, SnapshotResponse, TransferLeaderRequest, TransferLeaderResponse, VoteRequest,
     VoteResponse,
@@ -15,6 +16,7 @@ use openraft::{EmptyNode, RaftNetworkFactory, RaftNetworkV2};
 use serde::de::DeserializeOwned;
 
 use crate::limits::CALL_TIMEOUT;
+use crate::linger::{self, Asked};
 use crate::store::{Archive, Image};
 use crate::types::{Snapshot, Types, Vote};
 use crate::wire::{Appended, Refusal, Request};
@@ -30,6 +32,7 @@ pub trait Transport: Send + Sync + 'static {
 pub(crate) struct Network {
     pub transport: Arc<dyn Transport>,
     pub archive: Arc<Archive>,
+    pub asked: Asked,
 }
 
 impl Network {
@@ -72,6 +75,18 @@ impl RaftNetworkV2<Types> for Peer {
         _: RPCOption,
     ) -> Result<AppendResult<Types>, RPCError<Types>> {
         self.ask::<Appended>(Request::Append(request)).await.map(Into::into)
+    }
+
+    fn stream_append<'s, S>(
+        &'s mut self,
+        input: S,
+        option: RPCOption,
+    ) -> BoxFuture<'s, Result<BoxStream<'s, Result<AppendResult<Types>, RPCError<Types>>>, RPCError<Types>>>
+    where
+        S: Stream<Item = AppendEntriesRequest<Types>> + Send + Unpin + 'static,
+    {
+        let requests = Box::pin(linger::merged(input, self.network.asked.clone()));
+        stream_append_sequential(self, requests, option)
     }
 
     async fn vote(

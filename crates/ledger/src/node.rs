@@ -54,7 +54,10 @@ impl Node {
             Ok(Request::History(segment)) => answer(self.receive_history(segment).await),
             Ok(Request::Image { transfer, offset, bytes }) => answer(self.arriving.add(transfer, offset, &bytes)),
             Ok(Request::Install { transfer, vote }) => answer(self.install(transfer, vote).await),
-            Ok(Request::Lead(task)) => answer(self.lead(task).await),
+            Ok(Request::Lead(task)) => {
+                self.network.asked.now();
+                answer(self.lead(task).await)
+            }
         }
     }
 
