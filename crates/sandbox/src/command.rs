@@ -85,7 +85,10 @@ impl Command {
     /// Runs the program on `stdin` until it exits or `timeout` passes, keeping at most `max_bytes` of each stream.
     /// Dropping the future ends the tree.
     pub async fn run(&self, stdin: &[u8], timeout: Duration, max_bytes: usize) -> Result<Output, Error> {
-        Ok(output::collect(self.spawn()?, stdin, timeout, max_bytes).await?)
+        // Starting a process holds up its thread until the process has been scheduled, which is long on a busy host.
+        let command = self.clone();
+        let child = tokio::task::spawn_blocking(move || command.spawn()).await.map_err(io::Error::other)??;
+        Ok(output::collect(child, stdin, timeout, max_bytes).await?)
     }
 
     fn job(&self) -> Result<Job, Error> {

@@ -18,6 +18,8 @@ use crate::{Exit, tree};
 
 /// The code of a program that we ended.
 const KILLED: i32 = 128 + libc::SIGKILL;
+/// A host full of builds must still leave its node the time to answer its peers.
+const NICENESS: i32 = 5;
 
 pub fn run(job: Job, descriptors: Vec<OwnedFd>, lifeline: &UnixStream) -> io::Result<Exit> {
     // Ctrl-C in the owner's terminal must not reach us, and orphans must come to us rather than to init.
@@ -46,6 +48,7 @@ fn start(job: Job, descriptors: Vec<OwnedFd>) -> io::Result<Pid> {
     let prepare = move || {
         // In a group of its own, the program's `kill 0` spares us.
         process::setsid()?;
+        process::nice(NICENESS)?;
         process::set_parent_process_death_signal(Some(Signal::KILL))?;
         // SAFETY: the set is initialised, and `close_range` with this flag closes nothing before `execve`.
         unsafe {

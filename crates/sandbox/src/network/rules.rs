@@ -32,6 +32,13 @@ pub enum Verdict {
     Listed,
 }
 
+impl Outside {
+    /// Refuses an entry that is no host.
+    pub fn check(&self) -> Result<(), Error> {
+        Rules::new(self).map(drop)
+    }
+}
+
 impl Rules {
     pub fn new(outside: &Outside) -> Result<Self, Error> {
         Ok(Self(match outside {
