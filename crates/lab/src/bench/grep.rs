@@ -15,6 +15,8 @@ use super::{
 use crate::rig::Ran;
 
 const WRITES_AT_ONCE: usize = 256;
+/// Enough that none meets a member's rate limit.
+const WRITERS: usize = 32;
 const REPEATS: usize = 5;
 
 /// A common word, a rare one, part of a word, a path, a phrase, a miss, and two combinations.
@@ -27,15 +29,17 @@ fn queries() -> [String; 8] {
 pub async fn run(bench: &Bench, report: &mut Report) -> Result<()> {
     let stage = Stage::bare(bench).await?;
     stage.start(GUESTS_ONLY).await?;
-    let (guest, sqlite) = (stage.rig.caller("g0").await?, report.find("sqlite3"));
+    let (guests, sqlite) = (stage.callers(WRITERS).await?, report.find("sqlite3"));
+    let guest = &guests[0];
     let (random, mut written) = (&mut random(3), HashSet::new());
     for size in bench.size([148_000, 1_480_000], [100, 400]) {
         let made = std::iter::repeat_with(|| format!("{}: {}", path(random.random_range(0..3_000)), phrase(random, 9)));
         // The board would collapse a repeat.
         let missing = size - written.len();
         let notes: Vec<String> = made.filter(|note| written.insert(note.clone())).take(missing).collect();
-        let write =
-            async |n: usize| guest.call("board_write", json!({ "type": "FAIL", "text": notes[n] })).await.map(drop);
+        let write = async |n: usize| {
+            guests[n % WRITERS].call("board_write", json!({ "type": "FAIL", "text": notes[n] })).await.map(drop)
+        };
         each(notes.len(), WRITES_AT_ONCE, write).await?;
 
         let (mut totals, mut ours) = (Vec::new(), 0.0);

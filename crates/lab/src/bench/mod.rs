@@ -84,6 +84,9 @@ pub struct Options {
     /// For paper and calls: the percentage of the paper's load; paper plays it at the same rates
     #[arg(long, value_name = "PERCENT", default_value_t = 100, value_parser = clap::value_parser!(u32).range(1..=1_000))]
     pub scale: u32,
+    /// For paper: leave out the union rule for the file that a fifth of all changes append to
+    #[arg(long)]
+    pub no_union: bool,
 }
 
 /// The program under test, and how to measure it.

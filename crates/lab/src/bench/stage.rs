@@ -82,7 +82,8 @@ impl Stage {
     /// A client with the dashboard's token, which calls tools as the owner.
     pub async fn owner(&self, started: &Started) -> Result<Client> {
         let status: Value = self.rig.json(&["status"]).await?;
-        let (_, token) = status["dashboard"].as_str().and_then(|link| link.split_once("#token=")).context("no token")?;
+        let (_, token) =
+            status["dashboard"].as_str().and_then(|link| link.split_once("#token=")).context("no token")?;
         Ok(Client::new(&started.url, token, None)?)
     }
 

@@ -35,8 +35,9 @@ pub async fn history(stage: &Stage, owner: &Client, author: &Guest, share: f64) 
     };
 
     let claim = async |number: usize| {
-        let (writer, (path, scope)) = (&writers[number % writers.len()], words(number, 8));
-        let claimed = writer.call("claim", json!({ "scope": scope, "paths": [path] })).await?;
+        let (writer, (_, scope)) = (&writers[number % writers.len()], words(number, 8));
+        // Claims that overlap count as messages, which have a low rate limit.
+        let claimed = writer.call("claim", json!({ "scope": scope, "paths": [path(number % 3_000)] })).await?;
         writer.call("release", json!({ "label": claimed["label"] })).await.map(drop)
     };
     // A member may hold only so many claims.
@@ -50,7 +51,9 @@ pub async fn history(stage: &Stage, owner: &Client, author: &Guest, share: f64) 
     let send = async |number: usize| {
         let (to, text) = (&recipients[number % RECIPIENTS].invitation.name, words(number, 20).1);
         match number % 1_000 < PAPER_POSTS_PER_THOUSAND {
-            true => writers[number / 7 % writers.len()].client.tool("send", &json!({ "to": "#team", "text": text })).await,
+            true => {
+                writers[number / 7 % writers.len()].client.tool("send", &json!({ "to": "#team", "text": text })).await
+            }
             false => owner.tool("send", &json!({ "to": to, "text": text })).await,
         }?;
         Ok(())

@@ -81,7 +81,7 @@ impl Probe<'_> {
         }
         for (page, below) in PAGES {
             let request = || self.owner.request(reqwest::Method::GET, &format!("runs/{}{below}", self.run));
-            let get = async |()| Ok(drop(Client::send(request()).await?.bytes().await?));
+            let get = async |()| Ok(Client::send(request()).await?.bytes().await.map(drop)?);
             timings.push(self.time(format!("dashboard, {page}"), nothing, get).await?);
         }
         Ok(timings)
@@ -150,6 +150,8 @@ fn unique() -> String {
 }
 
 fn flags(arguments: &Value) -> Vec<String> {
-    let flag = |(name, value): (&String, &Value)| [format!("--{name}"), value.as_str().map_or_else(|| value.to_string(), Into::into)];
+    let flag = |(name, value): (&String, &Value)| {
+        [format!("--{name}"), value.as_str().map_or_else(|| value.to_string(), Into::into)]
+    };
     arguments.as_object().into_iter().flatten().flat_map(flag).collect()
 }

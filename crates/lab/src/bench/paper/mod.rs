@@ -38,7 +38,7 @@ const PAPER_MERGED: f64 = 25.2;
 const PAPER_MERGED_LAST_HOUR: f64 = 4.7;
 
 pub async fn run(bench: &Bench, report: &mut Report) -> Result<()> {
-    let Options { workers, hour, scale, .. } = bench.options;
+    let Options { workers, hour, scale, no_union, .. } = bench.options;
     let (workers, share) = bench.size((workers as usize, f64::from(scale) / 100.0), (6, 0.001));
     let (check, hour) = bench.size((hour / 60, hour.mul_f64(share)), (Duration::from_secs(1), Duration::from_secs(1)));
     let (agendas, works) = deal(workers, share, hour);
@@ -49,8 +49,9 @@ pub async fn run(bench: &Bench, report: &mut Report) -> Result<()> {
     let mut commits = Commits::repository(FILES, FILE_LINES, 0);
     commits.add("main", None, "Start the journal", &[(JOURNAL.into(), "start\n".into())]);
     let stage = Stage::with(bench, commits).await?.on_three_nodes().await?;
+    let union: &[&str] = if no_union { &[] } else { &[JOURNAL] };
     let settings = format!(
-        "providers.scripted.context = {CONTEXT_TOKENS}\nqueue.union = ['{JOURNAL}']\ncheck.runners = {RUNNERS_PER_NODE}\n\
+        "providers.scripted.context = {CONTEXT_TOKENS}\nqueue.union = {union:?}\ncheck.runners = {RUNNERS_PER_NODE}\n\
          check.command = 'sleep {} & grep -rl BROKEN src; found=$?; wait; [ $found = 1 ]'",
         check.as_secs_f64()
     );
@@ -75,7 +76,7 @@ pub async fn run(bench: &Bench, report: &mut Report) -> Result<()> {
     let (tally, calls) = (&play.tally, model.requests());
     let (notes, messages) = (tally.notes.values().sum::<usize>() + landed, tally.sent.len() + tally.posts);
     report.note(format!(
-        "{workers} workers, {calls} model calls, {notes} notes, {messages} messages, {} changes (10% broken), {} conflicts, {check:?} checks.",
+        "{workers} workers, {calls} model calls, {notes} notes, {messages} messages, {} changes (10% broken), {} conflicts, {check:.1?} checks.",
         play.works.len(),
         tally.conflicts
     ));
