@@ -71,6 +71,20 @@ fn promise_1_a_run_outlives_the_host_of_its_leader() -> Result<()> {
 
 #[test]
 #[ignore = "the full pass"]
+fn a_drill_kills_pauses_and_restarts_nodes_through_ssh() -> Result<()> {
+    isolated(async {
+        let network = Network::of(3, &[TWO_HALVES]).await?;
+        network.up(1..=3, "").await?;
+        let drill = ["cluster", "drill", "--yes", "--faults", "3", "--seed", "1"];
+        let verdict: serde_json::Value = network.rig.json(&drill).await?;
+        assert_eq!(verdict["timeline"].as_array().map(Vec::len), Some(3));
+        assert!(network.rig.json::<ClusterStatus>(&["cluster", "status"]).await?.nodes.iter().all(|node| node.healthy));
+        Ok(())
+    })
+}
+
+#[test]
+#[ignore = "the full pass"]
 fn sixteen_nodes_form_and_run_a_team() -> Result<()> {
     isolated(async {
         let network = Network::of(16, &[TWO_HALVES]).await?;
