@@ -23,6 +23,7 @@ mod reference;
 mod sandbox;
 mod settings;
 mod shapes;
+mod steering;
 mod stored;
 mod support;
 mod tools;

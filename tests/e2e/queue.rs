@@ -175,6 +175,19 @@ async fn union_and_regenerated_files_are_settled_without_their_authors() -> Resu
 }
 
 #[tokio::test]
+async fn promise_4_a_conflict_behind_many_regenerated_files_is_returned() -> Result<()> {
+    let rig = guests_run("queue.regenerate.'*.lock' = 'true'").await?;
+    let [eve, kim] = coders(&rig, ["eve", "kim"]).await?;
+    let paths: Vec<String> = (0..100).map(|number| format!("{number}.lock")).chain(["source".into()]).collect();
+    for (peer, fate) in [(eve, "Change 1 landed"), (kim, "Change 2 was returned.")] {
+        let files: Vec<(&str, &str)> = paths.iter().map(|path| (&**path, &*peer.invitation.name)).collect();
+        peer.offers("Add mine", &files).await?;
+        peer.hears(fate).await?;
+    }
+    Ok(())
+}
+
+#[tokio::test]
 async fn work_that_keeps_coming_back_is_raised_to_the_owner() -> Result<()> {
     let rig = guests_run(&format!("check.command = '{NOTHING_BROKEN}'")).await?;
     let [ann] = coders(&rig, ["ann"]).await?;

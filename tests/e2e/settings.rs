@@ -28,6 +28,8 @@ async fn a_bad_setting_is_named_with_the_next_step() -> Result<()> {
         ("check.runners = 0", ["check.runners", "Hint"]),
         ("queue.protected = ['[a']", ["[a", ".gitignore"]),
         ("sandbox.network = 'closed'", ["line 3", "\"offline\""]),
+        ("sandbox.network = ['https://example.com']", ["sandbox.network", "https://example.com"]),
+        ("sandbox.memory = 8", ["in bytes", "8G"]),
         ("goal_file = 'goal.md'", ["Both `goal` and `goal_file`", "Keep one"]),
         ("workspace.copy = ['.env']", ["Cannot copy .env", "Hint"]),
         ("workspace.copy = ['../home']", ["not inside the working tree", "Hint"]),
@@ -55,6 +57,7 @@ async fn a_missing_goal_key_or_program_is_named_with_the_next_step() -> Result<(
         (builtin, &["Go."], ["ANTHROPIC_API_KEY is not set", "export"]),
         (builtin, &["Go.", "--budget", "5usd"], ["price", "[prices.\"claude-x\"]"]),
         ("agents.mine.acp = ['no-such-agent']", &["Go."], ["needs the program no-such-agent", "Install"]),
+        ("agents.mine.command = ['./turn.sh']", &["Go."], ["./turn.sh, which is not in the commit", "Commit it"]),
         ("agents.sh.command = ['sh']", &["Go.", "--workers", "99999"], ["99999 workers", "limit"]),
     ] {
         has(&complaint(&rig, settings, arguments).await?, &parts);
@@ -69,8 +72,8 @@ async fn a_repository_that_cannot_be_used_is_refused() -> Result<()> {
     rig.repo.write(&[("notes", "")])?;
     has(&refusal().await?, &["not in a git repository", "git init"]);
     rig.repo.git(&["init"]).await?;
-    rig.repo.commit("Large files", &[(".gitattributes", "*.bin filter=lfs\n")]).await?;
-    has(&refusal().await?, &["Git LFS"]);
+    rig.repo.commit("Large files", &[("art/.gitattributes", "*.bin filter=lfs\n")]).await?;
+    has(&refusal().await?, &["art/.gitattributes uses Git LFS"]);
     rig.repo.commit("A submodule", &[(".gitmodules", "[submodule \"lib\"]\npath = lib\n")]).await?;
     has(&refusal().await?, &["lib is a submodule"]);
     rig.repo.write(&[(".git/shallow", &format!("{}\n", rig.repo.git(&["rev-parse", "HEAD"]).await?))])?;
@@ -123,5 +126,27 @@ async fn init_proposes_settings_that_run_and_overwrites_none() -> Result<()> {
     let rig = owner().await?;
     rig.starling(&["init"]).await?;
     has(&rig.starling(&["run", "Go.", "--workers", "0", "--detach"]).await?, &["guests only", "2h, 50M tokens"]);
+    Ok(())
+}
+
+#[tokio::test]
+async fn promise_8_a_relative_grant_starts_at_the_settings_file() -> Result<()> {
+    let rig = owner().await?;
+    let shared = rig.dir().join("shared");
+    std::fs::create_dir(&shared)?;
+    let check = format!("check.command = 'touch {}/checked'", shared.display());
+    rig.start(&format!("{GUESTS_ONLY}sandbox.write = ['shared']\n{check}"), &[]).await?;
+    appears(&shared.join("checked")).await
+}
+
+#[tokio::test]
+async fn promise_9_starting_sends_the_whole_history_and_writes_nothing_to_the_repository() -> Result<()> {
+    let rig = owner().await?;
+    rig.repo.commit("Second", &[("big", &format!("{:?}", (0..300_000).collect::<Vec<_>>()))]).await?;
+    rig.repo.git(&["config", "pack.packSizeLimit", "1m"]).await?;
+    rig.repo.write(&[(".git/info/grafts", &format!("{}\n", rig.repo.git(&["rev-parse", "HEAD"]).await?))])?;
+    rig.start(GUESTS_ONLY, &[]).await?;
+    assert_eq!(std::fs::read_dir(rig.repo.path.join(".git/objects/pack"))?.count(), 0);
+    assert_eq!(rig.guest("ann").await?.clone.git(&["log", "--format=%s"]).await?, "Second\nStart");
     Ok(())
 }

@@ -39,10 +39,11 @@ pub enum Stake {
 }
 
 impl Stake {
-    pub fn of(run: &crate::Run, member: &crate::run::Member) -> Self {
+    pub fn of(run: &crate::Run, name: &crate::Name) -> Self {
+        let member = &run.members[name];
         match () {
             () if !member.changes.is_empty() => Self::Change,
-            () if run.spec.fixed_length => Self::FixedLength,
+            () if run.must_go_on(name) => Self::FixedLength,
             () if !member.claims.is_empty() => Self::Claim,
             () => Self::Nothing,
         }

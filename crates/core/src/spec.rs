@@ -87,6 +87,22 @@ impl Budget {
         Self { time: self.time.saturating_add(more.time), amount: self.amount.plus(more.amount) }
     }
 
+    /// Adding to a cap that does not exist would look like a limit, and be none.
+    pub fn require_caps_for(self, more: Self, whose: &str) -> Result<(), Refusal> {
+        let units = [
+            ("time", self.time, more.time),
+            ("tokens", self.amount.tokens, more.amount.tokens),
+            ("dollars", self.amount.micro_dollars, more.amount.micro_dollars),
+        ];
+        match units.into_iter().find(|(_, cap, more)| *cap == u64::MAX && *more > 0) {
+            Some((unit, ..)) => Err(Code::Invalid.because(
+                format!("{whose} has no cap on {unit} to add to."),
+                "Add to a cap that the run was started with.",
+            )),
+            None => Ok(()),
+        }
+    }
+
     pub fn tenths(self, tenths: u64) -> Self {
         let part = |cap: u64| cap - cap / 10 * (10 - tenths);
         let amount = Amount { tokens: part(self.amount.tokens), micro_dollars: part(self.amount.micro_dollars) };

@@ -4,13 +4,18 @@ use crate::{Code, Refusal, limits::*};
 
 /// Lower case with single spaces: the form in which texts are compared and searched.
 pub fn fold(text: &str) -> String {
+    if text.is_ascii() {
+        return one_line(text).to_ascii_lowercase();
+    }
     one_line(text).chars().flat_map(char::to_lowercase).map(|c| if c == 'ς' { 'σ' } else { c }).collect()
 }
 
 /// The text with every run of spaces, line breaks and control characters made one space.
 pub fn one_line(text: &str) -> String {
     let parts = text.split(|c: char| c.is_whitespace() || c.is_control() || c == '\u{feff}');
-    parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join(" ")
+    parts.filter(|part| !part.is_empty()).fold(String::with_capacity(text.len()), |line, part| {
+        if line.is_empty() { line + part } else { line + " " + part }
+    })
 }
 
 /// Scripts that put no space between words, or glue particles to them.
@@ -22,7 +27,8 @@ fn is_unspaced(c: char) -> bool {
 pub fn for_words<'a>(folded: &'a str, mut each: impl FnMut(&'a str)) {
     for mut rest in folded.split(|c: char| !c.is_alphanumeric()) {
         while let Some(first) = rest.chars().next() {
-            let end = rest.find(|c| is_unspaced(c) != is_unspaced(first)).unwrap_or(rest.len());
+            let changes = || rest.find(|c| is_unspaced(c) != is_unspaced(first));
+            let end = if rest.is_ascii() { None } else { changes() }.unwrap_or(rest.len());
             let (word, tail) = rest.split_at(end);
             if is_unspaced(first) && word.len() > first.len_utf8() {
                 let seconds = word.char_indices().skip(1);

@@ -112,11 +112,12 @@ impl Node {
 
 /// Commits that this node has, and that a peer is likely to.
 fn common_ground(View { run, history, .. }: View, store: &Store) -> Vec<Oid> {
-    let landings = history.changes.all().iter().rev().filter_map(|change| match &change.end {
+    let (all, landed) = (history.changes.all(), &history.changes.landed);
+    let ages = (0..RECENT_HAVES).chain((RECENT_HAVES.ilog2()..usize::BITS).map(|power| 1 << power));
+    let landings = ages.map_while(|age| landed.iter().nth_back(age)).filter_map(|id| match &all[id.index()].end {
         Some((_, Fate::Landed { commit, .. })) => Some(*commit),
         _ => None,
     });
-    let spaced = landings.enumerate().filter(|(age, _)| *age < RECENT_HAVES || age.is_power_of_two());
-    let candidates = [run.main, run.start].into_iter().chain(spaced.map(|(_, commit)| commit));
+    let candidates = [run.main, run.start].into_iter().chain(landings);
     candidates.filter(|commit| store.has(git_id(*commit))).collect()
 }

@@ -66,6 +66,18 @@ impl Store {
         selection.write(self, Encoding { thin: true, offsets: true }, BufWriter::new(out))
     }
 
+    /// All that `wants` refer to, given their history. Clones come in crowds, so the latest answer is remembered.
+    pub(crate) fn select_clone(&self, wants: &[ObjectId], steps: &[Step]) -> Result<Selection> {
+        let mut latest = self.0.last_clone.lock();
+        if latest.0 != wants {
+            let mut selection = Selection::default();
+            selection.add_tags(self, wants)?;
+            selection.add_commits(self, steps)?;
+            *latest = (wants.to_vec(), selection.send);
+        }
+        Ok(Selection { send: latest.1.clone(), covered: IdSet::default() })
+    }
+
     pub(crate) fn load_all(&self, graph: &mut Graph, commits: &[ObjectId]) -> Result<Vec<Number>> {
         commits.iter().map(|&id| graph.load(self, id)).collect()
     }

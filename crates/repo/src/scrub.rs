@@ -30,7 +30,8 @@ pub fn find_damage(dir: &Path) -> io::Result<Option<PathBuf>> {
     Ok(None)
 }
 
-fn is_whole(mut file: File, bytes: u64) -> io::Result<bool> {
+/// Whether a pack or an index of this size ends in the checksum of the rest.
+pub(crate) fn is_whole(mut file: File, bytes: u64) -> io::Result<bool> {
     let Some(body) = bytes.checked_sub(ID_BYTES as u64) else { return Ok(false) };
     let (mut hashed, mut stated) = (gix::hash::io::Write::new(io::sink(), HASH), [0; ID_BYTES]);
     io::copy(&mut file.by_ref().take(body), &mut hashed)?;

@@ -35,6 +35,8 @@ pub(crate) struct Shared {
     pub cache: Cache,
     pub graph: Mutex<Graph>,
     pub vetted: Mutex<Vetted>,
+    /// What the latest clone wanted, and the objects that it got.
+    pub last_clone: Mutex<(Vec<ObjectId>, Vec<ObjectId>)>,
     pub consolidating: Mutex<()>,
     /// Shared while a pack moves in, exclusive while packs are removed: both may concern the same file name.
     pub moving: RwLock<()>,
@@ -93,6 +95,7 @@ impl Store {
             cache: Cache::default(),
             graph: Mutex::default(),
             vetted: Mutex::default(),
+            last_clone: Mutex::default(),
             consolidating: Mutex::default(),
             moving: RwLock::default(),
         })))

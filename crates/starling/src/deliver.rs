@@ -22,7 +22,6 @@ pub fn repository_of(target: &Target, status: &Status) -> anyhow::Result<Reposit
 pub fn fetch(target: &Target, repository: &Repository, refspec: &str) -> anyhow::Result<()> {
     let fetch = [
         "fetch",
-        "--quiet",
         "--no-tags",
         "--no-write-fetch-head",
         "--no-recurse-submodules",

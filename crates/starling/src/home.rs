@@ -11,7 +11,7 @@ use anyhow::Context;
 use serde::{Deserialize, Serialize};
 use starling_api::Client;
 
-use crate::{cli::Common, git::Repository, node, refuse};
+use crate::{background, cli::Common, git::Repository, refuse};
 
 const RECORD: &str = "run.json";
 
@@ -121,11 +121,26 @@ impl Home {
         }
     }
 
+    /// For a command that changes a run: inside a repository, it takes another repository's run only by name.
+    pub async fn own_target(&self, common: &Common) -> anyhow::Result<Target> {
+        let target = self.target(common).await?;
+        if let (None, Some(record)) = (&common.run, &target.record)
+            && Repository::around(Path::new("."))?.is_some_and(|here| here.root != record.repository)
+        {
+            let (id, other) = (&record.id, record.repository.display());
+            return Err(refuse(
+                "This repository has no run.",
+                format!("For the latest, in {other}, add `--run {id}`."),
+            ));
+        }
+        Ok(target)
+    }
+
     /// Reaches the run's node, and starts it if it is a local one that is not running.
     pub async fn open(&self, record: Record) -> anyhow::Result<Target> {
         let (client, authority) = match &record.cluster {
             Some(name) => self.reach_cluster(name).await?,
-            None => (node::reach(&self.run_dir(&record.id)).await?, None),
+            None => (background::reach(&self.run_dir(&record.id)).await?, None),
         };
         Ok(Target {
             id: record.id.clone(),

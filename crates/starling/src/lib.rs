@@ -1,5 +1,6 @@
 //! The `starling` command. Every subcommand but `node` is an HTTP client of a node.
 
+mod background;
 mod bench;
 mod cli;
 mod cluster;

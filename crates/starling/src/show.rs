@@ -133,6 +133,10 @@ pub fn summary(status: &Status) -> String {
     out
 }
 
+pub fn workers(count: u32) -> String {
+    format!("{count} worker{}", if count == 1 { "" } else { "s" })
+}
+
 pub fn status(status: &Status) -> String {
     let mut out = summary(status);
     let goal = text::clip(&text::one_line(&status.goal), GOAL_CHARS_SHOWN);

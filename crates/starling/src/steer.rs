@@ -7,11 +7,12 @@ use starling_api::{Client, Control, More, RunState, Secrets, Tail};
 use starling_node::settings::Settings;
 
 use crate::{
+    background,
     cli::{Common, Money, ResumeArgs},
     deliver::deliver,
     follow::Follower,
     home::{Home, Target},
-    link, node, refuse, run,
+    link, refuse, run,
     show::{self, say, say_json},
     upstream::Upstream,
 };
@@ -43,13 +44,13 @@ pub async fn status(common: &Common) -> anyhow::Result<()> {
 }
 
 pub async fn stop(control: Control, common: &Common) -> anyhow::Result<()> {
-    let mut follower = Follower::new(target(common).await?, common.json, true).await?;
+    let mut follower = Follower::new(Home::find()?.own_target(common).await?, common.json, true).await?;
     follower.target.client.control(&follower.target.id, &control).await?;
     follower.see_out().await.map(drop)
 }
 
 pub async fn resume(args: ResumeArgs, common: &Common) -> anyhow::Result<ExitCode> {
-    let target = target(common).await?;
+    let target = Home::find()?.own_target(common).await?;
     let Target { id, client, .. } = &target;
     let status = client.status(id).await?;
     if status.state == RunState::Finished {
@@ -85,17 +86,17 @@ pub async fn send_secrets(Target { id, client, cluster, .. }: &Target, settings:
 }
 
 pub async fn scale(workers: u32, common: &Common) -> anyhow::Result<()> {
-    let Target { id, client, .. } = target(common).await?;
+    let Target { id, client, .. } = Home::find()?.own_target(common).await?;
     client.control(&id, &Control::Scale(workers)).await?;
     if common.json {
         say_json(&client.status(&id).await?)
     } else {
-        Ok(say(format!("Run {id} now has {workers} workers."))?)
+        Ok(say(format!("Run {id} now has {}.", show::workers(workers)))?)
     }
 }
 
 pub async fn remove(common: &Common) -> anyhow::Result<()> {
-    let target = target(common).await?;
+    let target = Home::find()?.own_target(common).await?;
     let status = target.client.status(&target.id).await?;
     if !status.state.is_stopped() {
         return Err(refuse(
@@ -120,7 +121,7 @@ pub async fn discard(target: &Target) -> anyhow::Result<()> {
     let dir = Home::find()?.run_dir(&target.id);
     match target.cluster {
         Some(_) => drop(Client::send(target.client.request(Method::DELETE, &format!("runs/{}", target.id))).await?),
-        None => node::stop(&dir).await?,
+        None => background::stop(&dir).await?,
     }
     if target.record.is_some() {
         starling_node::remove_tree(&dir)?;

@@ -42,6 +42,11 @@ struct From {
     from: Option<u64>,
 }
 
+#[derive(Deserialize)]
+struct Packed {
+    index_bytes: u64,
+}
+
 async fn status(_: RunOwner, State(node): Shared, Path(run): Path<String>) -> Result<Json<Status>> {
     Ok(Json(node.status(&run).await?))
 }
@@ -63,9 +68,10 @@ async fn import(
     _: Owner,
     State(node): Shared,
     Path((run, tip)): Path<(String, String)>,
+    Query(Packed { index_bytes }): Query<Packed>,
     body: Body,
 ) -> Result<Json<()>> {
-    Ok(Json(node.import(&run, &tip, streams::reader(body)).await?))
+    Ok(Json(node.import(&run, &tip, index_bytes, streams::reader(body)).await?))
 }
 
 async fn secrets(_: Owner, State(node): Shared, Path(run): Path<String>, body: Body) -> Result<Json<()>> {

@@ -55,7 +55,9 @@ async fn promise_2_without_a_quorum_writes_and_the_health_check_fail() -> Result
     assert!(refused.text().await?.contains("no quorum"));
     assert!(ann.client.health().await.is_err());
     assert!(rig.starling(&["cluster", "status"]).await?.contains("no quorum"));
-    assert_eq!(rig.status().await?.state, RunState::Running, "the owner can still look");
+    let status = rig.status().await?;
+    assert_eq!(status.state, RunState::Running, "the owner can still look");
+    assert!(status.alerts[0].contains("no quorum"), "{status:?}");
 
     up(&rig, 3).await?;
     assert_eq!(write().await?.status(), 200);

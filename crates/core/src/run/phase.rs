@@ -113,6 +113,8 @@ impl Run {
     }
 
     fn resume(&mut self, more: Budget, more_each: Budget) -> Result<(), Refusal> {
+        self.spec.budget.require_caps_for(more, "The run")?;
+        self.spec.worker_budget.require_caps_for(more_each, "A worker")?;
         let budget = self.spec.budget.plus(more);
         if self.clock >= budget.time {
             return Err(Code::Conflict.because("The run's time is up.", "Give it more: `starling resume --time 1h`."));

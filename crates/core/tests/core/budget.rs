@@ -77,7 +77,10 @@ fn a_worker_stops_at_its_own_budget_and_goes_on_with_more() {
     team.done("w2");
     team.settle();
     assert_eq!(team.run().phase, Phase::Paused(Pause::WorkerBudget));
-    team.control(Control::Resume { run: Budget::default(), worker: tokens(100) });
+    team.control(Control::Resume {
+        run: Budget::default(),
+        worker: Budget { time: 0, amount: Amount { tokens: 100, micro_dollars: 0 } },
+    });
     assert_eq!(team.member("w1").standing, Standing::Working);
 }
 

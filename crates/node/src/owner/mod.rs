@@ -12,7 +12,7 @@ use std::{io::Read, sync::Arc};
 use starling_api as api;
 use starling_core::{run::Pause, *};
 use starling_ledger::codec;
-use starling_repo::{CommitInfo, Trust};
+use starling_repo::CommitInfo;
 pub(crate) use status::member_state;
 pub use watch::Listing;
 
@@ -45,18 +45,23 @@ impl Node {
         runs.into_iter().map(|(_, id)| id).collect()
     }
 
-    /// The owner must be able to look even when there is no quorum.
-    async fn catch_up_if_possible(&self) {
-        futures::FutureExt::boxed(self.ledger.barrier())
-            .await
-            .unwrap_or_else(|error| tracing::warn!("answering from this replica alone: {error}"));
+    /// The owner must be able to look even when there is no quorum. Returns whether there is one.
+    async fn catch_up_if_possible(&self) -> bool {
+        let passed = futures::FutureExt::boxed(self.ledger.barrier()).await;
+        passed.inspect_err(|error| tracing::warn!("answering from this replica alone: {error}")).is_ok()
     }
 
-    /// Takes in the owner's history up to `tip`, before the run is created.
-    pub async fn import(self: &Arc<Self>, run: &str, tip: &str, pack: impl Read + Send + 'static) -> Result<()> {
+    /// Takes in the owner's history up to `tip`, before the run is created: a pack's index, and then the pack.
+    pub async fn import(
+        self: &Arc<Self>,
+        run: &str,
+        tip: &str,
+        index_bytes: u64,
+        body: impl Read + Send + 'static,
+    ) -> Result<()> {
         let (run, tip) = (RunId::from(run), commit_id(tip)?);
         let store = self.objects(&run)?.store.clone();
-        blocking(move || store.import(pack, &[git_id(tip)], Trust::Trusted)).await.map_err(repo_failure)?;
+        blocking(move || store.adopt(body, index_bytes, git_id(tip))).await.map_err(repo_failure)?;
         self.spread(&run, vec![tip]).await
     }
 

@@ -9,6 +9,8 @@ use starling_core::{
 
 use crate::{Node, Result, replica::View, words::Words};
 
+const NO_QUORUM: &str =
+    "The cluster has no quorum, so no work goes on and this may be out of date. `starling cluster status` shows why.";
 const ALERTS_SHOWN_MAX: usize = 10;
 /// Points in the history of passing tests that the status holds.
 const TEST_POINTS_MAX: usize = 200;
@@ -68,9 +70,13 @@ pub(super) fn alert(words: &Words, notice: &Notice) -> String {
 
 impl Node {
     pub async fn status(&self, id: &str) -> Result<api::Status> {
-        self.catch_up_if_possible().await;
+        let has_quorum = self.catch_up_if_possible().await;
         let site = self.site(&id.into())?;
-        self.view(id, |view| status(id, view, &site.words))
+        let mut status = self.view(id, |view| status(id, view, &site.words))?;
+        if !has_quorum {
+            status.alerts.insert(0, NO_QUORUM.into());
+        }
+        Ok(status)
     }
 }
 

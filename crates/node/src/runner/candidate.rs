@@ -13,7 +13,7 @@ use crate::{
 
 const SUBJECT_CHARS_MAX: usize = 100;
 /// Paths in conflict that the ledger is told of.
-const CONFLICT_PATHS_MAX: usize = 100;
+pub(super) const CONFLICT_PATHS_MAX: usize = 100;
 
 /// What it takes to merge one queued change.
 pub(crate) struct Cargo {

@@ -16,7 +16,7 @@ use starling_sandbox::{Output, Sandbox};
 use tokio::sync::{Mutex, RwLock};
 
 use super::{
-    candidate::{Cargo, merge_next},
+    candidate::{CONFLICT_PATHS_MAX, Cargo, merge_next},
     excerpt::excerpt,
     junit,
 };
@@ -98,7 +98,7 @@ impl Bench {
         };
         let check = &self.site.settings.check;
         let (command, timeout, report) = match job.purpose {
-            Purpose::Full => (&check.full, check.timeout * FULL_TIMEOUT_FACTOR, None),
+            Purpose::Full => (&check.full, check.timeout.saturating_mul(FULL_TIMEOUT_FACTOR), None),
             _ => (&check.command, check.timeout, check.report.as_deref()),
         };
         let began = Instant::now();
@@ -211,6 +211,10 @@ impl Bench {
         })
         .await?;
         let Some((clash, tree, draft)) = draft else { return Ok(Finding::Regenerated(head)) };
+        if clash.paths.len() >= CONFLICT_PATHS_MAX {
+            // The list is cut off, and the draft has main's side of the rest.
+            return self.conflict(change, true, clash).await;
+        }
         let (mut merger, sandbox) = self.lay_out(merger, draft).await?;
         let mut files = Vec::new();
         for path in &clash.paths {

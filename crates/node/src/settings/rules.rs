@@ -7,6 +7,7 @@ use super::*;
 use crate::Result;
 
 const RUNNERS_MAX: u32 = 1_024;
+const SANDBOX_BYTES_MIN: u64 = 1 << 20;
 
 fn millis(span: Duration) -> u64 {
     span.as_millis().try_into().unwrap_or(u64::MAX)
@@ -30,6 +31,7 @@ impl Settings {
     pub fn spec(&self) -> Result<Spec> {
         self.check_agents()?;
         self.check_commands()?;
+        self.check_sandbox()?;
         let Self { team, check, queue, budget, .. } = self;
         let roles = self.role_rules()?;
         core::check_team_size(&roles, self.workers())?;
@@ -118,6 +120,15 @@ impl Settings {
             return invalid(message, "List the provider's hosts in `sandbox.network`, or use a key.");
         }
         Ok(())
+    }
+
+    fn check_sandbox(&self) -> Result<()> {
+        if self.sandbox.memory.is_some_and(|bytes| bytes.0 < SANDBOX_BYTES_MIN) {
+            return invalid("`sandbox.memory` is in bytes, and too small for any program.", "Write it as in \"8G\".");
+        }
+        let Network::Hosts(hosts) = &self.sandbox.network else { return Ok(()) };
+        let checked = starling_sandbox::Outside::Hosts(hosts.clone()).check();
+        checked.or_else(|why| invalid(format!("In `sandbox.network`: {why}."), "See docs/sandbox.md."))
     }
 
     fn check_commands(&self) -> Result<()> {

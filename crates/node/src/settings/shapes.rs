@@ -77,7 +77,7 @@ impl Settings {
         };
         let roles: Vec<core::Role> = self.roles.iter().enumerate().map(rules).collect::<Result<_>>()?;
         if !roles.is_empty() && !roles.iter().any(|role| role.starts == Cue::AtOnce && role.seats.count > 0) {
-            return invalid("Every role waits for another, so nobody would start.", "Leave `starts` out of one.");
+            return invalid("No role would start at once.", "Give one a `count` of at least 1, and no `starts`.");
         }
         Ok(roles)
     }
@@ -171,7 +171,7 @@ mod tests {
         assert!(complaint(&role("tools = ['sumbit']"), "").contains("Did you mean submit?"));
         assert!(complaint(&role("talks_to = ['b']"), "").contains("no role \"b\""));
         assert!(complaint(&role("starts.done = ['a']"), "").contains("no earlier role"));
-        assert!(complaint(&role("starts = 'when_asked'"), "").contains("nobody would start"));
+        assert!(complaint(&role("starts = 'when_asked'"), "").contains("No role would start"));
         assert!(complaint("", "sandbox.enabled = false").contains("cannot set `sandbox`"));
     }
 }

@@ -141,7 +141,7 @@ impl Turn<'_> {
         } else {
             let mut bytes = Vec::new();
             self.node.download(node, run, Source::File(file)).await?.read_to_end(&mut bytes).map_err(internal)?;
-            bytes.split_off(crate::files::STAMP_BYTES)
+            bytes.split_off(crate::files::STAMP_BYTES.min(bytes.len()))
         };
         Ok(
             json!({ "change": id, "log": String::from_utf8_lossy(&bytes[bytes.len().saturating_sub(LOG_BYTES_SHOWN)..]) }),

@@ -29,7 +29,7 @@ impl Worker {
             duty => assignment.role.and_then(|role| role.prompt.clone()).map(minijinja::Value::from_safe_string),
             cast => node.view(&pass.run, |view| super::team::cast(view.run))?,
             tools => node.tools(pass)?.iter().map(|tool| &tool.name).collect::<Vec<_>>(),
-            workers => settings.workers(),
+            workers => node.view(&pass.run, |view| view.run.spec.workers)?,
             reference => settings.workspace.reference.is_some(),
             check => settings.check.command,
             report => settings.check.report.is_some(),

@@ -188,7 +188,7 @@ impl<'a> Turns<'a> {
         let Worker { node, pass, desk, .. } = worker;
         desk.set_doing(Doing::Idle);
         if worker.leave() == Leave::Work {
-            let stake = node.view(&pass.run, |view| Stake::of(view.run, &view.run.members[&pass.caller.name]))?;
+            let stake = node.view(&pass.run, |view| Stake::of(view.run, &pass.caller.name))?;
             match self.pace.turn_ended(fruitful, stake) {
                 Next::Turn(wait) => tokio::select! {
                     told = node.ask_member(pass, Ask::Await(None, wait)) => {

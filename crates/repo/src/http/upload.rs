@@ -186,7 +186,11 @@ impl<W: Write> Response<'_, W> {
 
     fn pack(&mut self, fetch: &Fetch, mut selection: Selection, plan: &Plan) -> Result<()> {
         self.in_pack = true;
-        selection.add_commits(self.store, &plan.steps)?;
+        if fetch.common.is_empty() && fetch.shallow.is_empty() && fetch.depth.is_none() {
+            selection = self.store.select_clone(&fetch.wants, &plan.steps)?;
+        } else {
+            selection.add_commits(self.store, &plan.steps)?;
+        }
         if !fetch.side_band {
             return selection.write(self.store, fetch.encoding, &mut self.out);
         }

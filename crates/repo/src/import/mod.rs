@@ -4,6 +4,7 @@ mod check;
 mod fsck;
 mod unpack;
 
+use std::fs::File;
 use std::io::{self, BufWriter, Read};
 
 pub use check::Vetted;
@@ -13,6 +14,7 @@ use gix::bstr::ByteSlice;
 use crate::limits::PUSH_PACK_BYTES_MAX;
 use crate::object::{HASH, IdMap, parse_id};
 use crate::pack::Pack;
+use crate::scrub::is_whole;
 use crate::{Error, Result, Store, git};
 
 /// A pack up to this size is handled in memory.
@@ -21,7 +23,7 @@ const SMALL_PACK_BYTES_MAX: u64 = 1 << 20;
 /// Where a pack comes from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Trust {
-    /// The owner's history or a peer's pack. It need only be intact and connected: old repositories hold odd objects.
+    /// A peer's pack. It need only be intact and connected: old repositories hold odd objects.
     Trusted,
     /// A push. It must also pass the checks of `git fsck --strict`, stay within the [limits](crate::limits), hold no
     /// tag objects and have commits as its tips.
@@ -49,6 +51,23 @@ impl Store {
         }
         let mapped = gix_pack::data::File::at(spool.path(), HASH).map_err(Error::damaged)?;
         self.import_bytes(mapped.entry_slice(0..size).expect("the file has this size"), tips, trust)
+    }
+
+    /// Takes in a pack that holds all that `tip` refers to, with the index that git wrote for it. `input` is the index
+    /// and then the pack. Both are checked against their checksums, and are otherwise taken on trust.
+    pub fn adopt(&self, mut input: impl Read, index_bytes: u64, tip: ObjectId) -> Result<()> {
+        let temp = self.temp_dir()?;
+        let (pack, index) = (temp.path().join("incoming.pack"), temp.path().join("incoming.idx"));
+        for (path, bytes_max) in [(&index, index_bytes), (&pack, u64::MAX)] {
+            let bytes = io::copy(&mut input.by_ref().take(bytes_max), &mut File::create(path)?)?;
+            if !is_whole(File::open(path)?, bytes)? {
+                return Err(Error::invalid("the pack was damaged on its way"));
+            }
+        }
+        let incoming = Pack::open(&pack)?;
+        let name = incoming.name().ok_or_else(|| Error::invalid("the index is that of another pack"))?;
+        incoming.offset_of(tip).ok_or_else(|| Error::missing(tip))?;
+        self.move_in(name, &pack, &index).map(drop)
     }
 
     fn import_bytes(&self, pack: &[u8], tips: &[ObjectId], trust: Trust) -> Result<()> {

@@ -49,6 +49,11 @@ impl Pack {
         self.bundle.pack.path()
     }
 
+    /// The pack's checksum, if its index gives the same.
+    pub fn name(&self) -> Option<ObjectId> {
+        Some(self.bundle.pack.checksum()).filter(|name| *name == self.bundle.index.pack_checksum())
+    }
+
     pub fn bytes(&self) -> u64 {
         self.bundle.pack.data_len() as u64
     }

@@ -216,3 +216,24 @@ fn a_damaged_pack_never_panics_or_spoils_the_store() {
     assert!(refused > 450);
     fixture.git_on_store(&["fsck", "--strict"]);
 }
+
+#[test]
+fn a_pack_is_adopted_with_its_own_whole_index_only() {
+    let fixture = Fixture::new();
+    let commits = fixture.build(&straight(2));
+    let [older, newer] = [0, 1].map(|position| {
+        let base = fixture.path("packed").display().to_string();
+        let tip = format!("{}\n", commits[position]);
+        let name = git_bytes(&fixture.source, &["pack-objects", "--revs", "-q", &base], tip.as_bytes());
+        ["idx", "pack"]
+            .map(|kind| std::fs::read(format!("{base}-{}.{kind}", String::from_utf8_lossy(&name).trim())).unwrap())
+    });
+    let adopt =
+        |index: &[u8], pack: &[u8]| fixture.store.adopt(&*[index, pack].concat(), index.len() as u64, commits[1]);
+    assert!(adopt(&newer[0], &newer[1][..newer[1].len() - 1]).is_err());
+    assert!(adopt(&newer[0], &older[1]).is_err());
+    assert!(matches!(adopt(&older[0], &older[1]), Err(Error::Missing(_))));
+    assert!(fixture.pack_files().is_empty());
+    adopt(&newer[0], &newer[1]).unwrap();
+    assert_eq!(fixture.git_on_store(&["rev-list", "--count", &commits[1].to_string()]), "2");
+}

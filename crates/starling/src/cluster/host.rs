@@ -128,7 +128,7 @@ impl Host {
     /// Why the node ended, from its log.
     pub async fn last_error(&self) -> anyhow::Result<String> {
         let log = self.act(&["log"], &[]).await?;
-        Ok(crate::node::last_error(&log).into())
+        Ok(crate::background::last_error(&log).into())
     }
 
     /// Makes the stopped node the only member of its cluster.

@@ -43,7 +43,7 @@ pub async fn finish(mut args: FinishArgs, common: &Common) -> anyhow::Result<Exi
     if args.pr.is_some() {
         args.push.get_or_insert(DEFAULT_REMOTE.into());
     }
-    let target = Home::find()?.target(common).await?;
+    let target = Home::find()?.own_target(common).await?;
     let repository = repository_of(&target, &target.client.status(&target.id).await?)?;
     check_wishes(&args, &repository)?;
 
@@ -125,6 +125,12 @@ async fn hand_over(
     }
     let full_name = format!("refs/heads/{branch}");
     if let Some(file) = &args.bundle {
+        if repository.ask(&["rev-parse", "--is-shallow-repository"])? == "true" {
+            return Err(refuse(
+                "A bundle of a shallow clone could not be cloned.",
+                "Run `git fetch --unshallow` first.",
+            ));
+        }
         let file = std::path::absolute(file)?.to_string_lossy().into_owned();
         repository.ask(&["bundle", "create", "--quiet", &file, &full_name])?;
         receipt.add("bundle", &file)?;

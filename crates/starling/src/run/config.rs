@@ -98,7 +98,9 @@ pub fn load(args: &RunArgs, root: &Path, adjust: impl FnOnce(&mut Settings)) -> 
         Some(Money::Dollars(dollars)) => budget.dollars = Some(dollars),
         None => {}
     }
-    for path in settings.sandbox.hide.iter_mut().chain(&mut settings.workspace.reference) {
+    let sandbox = &mut settings.sandbox;
+    let granted = sandbox.read.iter_mut().chain(&mut sandbox.write);
+    for path in granted.chain(&mut sandbox.hide).chain(&mut settings.workspace.reference) {
         if !path.starts_with("~") {
             *path = beside.join(&*path);
         }
@@ -109,9 +111,17 @@ pub fn load(args: &RunArgs, root: &Path, adjust: impl FnOnce(&mut Settings)) -> 
             .map_err(|error| refuse(format!("{error:#}."), "`workspace.reference` names a readable ELF file."))?;
     }
     adjust(&mut settings);
-    let agent_was_found = settings.assignments().iter().any(|assignment| assignment.agent.is_empty());
-    if agent_was_found {
-        settings.team.agent = Some(installed_agent(&settings));
+    let mut agent_was_found = false;
+    if settings.assignments().iter().any(|assignment| assignment.agent.is_empty()) {
+        let agent = installed_agent(&settings);
+        if agent == "builtin" && settings.team.model.is_none() {
+            let install = Preset::named("claude").and_then(|preset| preset.install).unwrap_or_default();
+            let hint =
+                format!("Install one, such as Claude Code (`{install}`), or pass --model for the built-in loop.");
+            return Err(refuse("No agent program is on your PATH.", hint));
+        }
+        agent_was_found = !settings.agents.contains_key(&agent);
+        settings.team.agent = Some(agent);
     }
     settings.resolve(|name| std::env::var(name).ok().filter(|value| !value.is_empty()))?;
     Ok(Config { settings, prompts, sources, agent_was_found })

@@ -1,6 +1,6 @@
 //! `starling doctor`: a run with no workers carries the commit and the keys to each node, which tries them.
 
-use std::process::ExitCode;
+use std::{path::Path, process::ExitCode};
 
 use futures::future::join_all;
 use reqwest::Method;
@@ -10,11 +10,11 @@ use starling_node::{NodeConfig, settings::Settings};
 
 use super::{Plan, config, create, preflight};
 use crate::{
+    background,
     cli::{Common, DoctorArgs, RunArgs},
     cluster::Cluster,
     git::Repository,
     home::{Home, Target, private_dir},
-    node,
     show::{say, say_json},
     steer,
 };
@@ -40,6 +40,9 @@ pub async fn doctor(
         ),
         None => (None, Vec::new()),
     };
+    if let Some(repository) = &around {
+        preflight::own_programs(repository, commit.as_deref(), &config.settings)?;
+    }
     // A missing key is for each node to report, since it may have its own.
     let secrets = Secrets { keys: preflight::keys(&config.settings, true)?, files: Some(files) };
     let carrier = Settings::parse("goal = 'starling doctor'\nteam.workers = 0")?;
@@ -55,18 +58,18 @@ pub async fn doctor(
         }
         None => {
             NodeConfig::local(&home.0).save(scratch.path())?;
-            let client = node::reach(scratch.path()).await?;
+            let client = background::reach(scratch.path()).await?;
             (client.clone(), vec![("this machine".into(), client)])
         }
     };
     let id = format!("doctor-{:04x}", rand::random::<u16>());
     let target = Target { id, client, record: None, cluster: common.cluster.clone(), authority: None };
     let findings = tokio::select! {
-        findings = examine(&target, plan, &settings, nodes) => findings,
+        findings = examine(&target, plan, scratch.path(), &settings, nodes) => findings,
         _ = tokio::signal::ctrl_c() => Err(anyhow::anyhow!("Interrupted.")),
     };
     if target.cluster.is_none() {
-        node::stop(scratch.path()).await?;
+        background::stop(scratch.path()).await?;
     } else if target.client.control(&target.id, &Control::Finish).await.is_ok() {
         steer::discard(&target).await?;
     }
@@ -76,10 +79,12 @@ pub async fn doctor(
 async fn examine(
     target: &Target,
     plan: Plan,
+    scratch: &Path,
     settings: &Settings,
     nodes: Vec<(String, Client)>,
 ) -> anyhow::Result<Findings> {
-    create(target, plan).await?;
+    let packing = plan.pack(scratch)?;
+    create(target, plan, packing).await?;
     let ask = async |client: &Client| {
         // The check may take longer than `Client::send` waits.
         let answer = client.request(Method::POST, &format!("runs/{}/doctor", target.id)).json(settings).send().await?;

@@ -2,25 +2,26 @@
 
 pub mod config;
 pub mod doctor;
+mod history;
 pub mod preflight;
 
 use std::{
     io::{IsTerminal, Write},
-    process::{ExitCode, Stdio},
+    path::Path,
+    process::ExitCode,
     time::{Duration, Instant, SystemTime, UNIX_EPOCH},
 };
 
 use anyhow::Context;
-use reqwest::Method;
 use serde_json::json;
-use starling_api::{Client, Control, NewRun, RunState, Secrets, Status};
+use starling_api::{Client, Control, Error, NewRun, RunState, Secrets, Status};
 use starling_node::{
     NodeConfig,
     settings::{Count, Settings},
     words::Words,
 };
-use tokio::io::AsyncWriteExt;
 
+use self::history::Packing;
 use crate::{
     cli::{Common, RunArgs},
     follow::Follower,
@@ -41,6 +42,12 @@ pub struct Plan {
     commit: Option<String>,
     config: config::Config,
     secrets: Secrets,
+}
+
+impl Plan {
+    fn pack(&self, scratch: &Path) -> anyhow::Result<Option<Packing>> {
+        self.commit.as_ref().map(|commit| Packing::start(&self.repository, commit, scratch)).transpose()
+    }
 }
 
 pub async fn run(args: RunArgs, common: &Common) -> anyhow::Result<ExitCode> {
@@ -73,6 +80,7 @@ pub fn plan_with(args: &RunArgs, common: &Common, adjust: impl FnOnce(&mut Setti
         Some(commit) if args.snapshot => Some(crate::upstream::snapshot(&repository, &commit, &[])?),
         commit => commit,
     };
+    preflight::own_programs(&repository, commit.as_deref(), settings)?;
     let files = preflight::copied_files(&repository, &settings.workspace.copy)?;
     if settings.check.command.is_none() {
         warnings.push("There is no check, so whatever merges cleanly lands unchecked. Set one with --check.".into());
@@ -104,22 +112,24 @@ pub async fn launch(plan: Plan, common: &Common, detach: bool) -> anyhow::Result
         NodeConfig::local(&home.0).save(&home.run_dir(&id))?;
     }
     let opening = opening(&id, &plan);
+    let mut opened = None;
     let created = async {
-        let target = home.open(record).await?;
-        create(&target, plan).await.map(|()| target)
+        let packing = plan.pack(&home.run_dir(&id))?;
+        create(opened.insert(home.open(record).await?), plan, packing).await
     };
     let created = tokio::select! {
         created = created => created,
         _ = tokio::signal::ctrl_c() => Err(anyhow::anyhow!("Nothing was started.")),
     };
-    let target = match created {
-        Ok(target) => target,
-        Err(error) => {
-            crate::node::stop(&home.run_dir(&id)).await?;
-            std::fs::remove_dir_all(home.run_dir(&id))?;
-            return Err(error);
+    if let Err(error) = created {
+        match opened {
+            Some(target) if target.cluster.is_some() => abandon(&target).await,
+            _ => crate::background::stop(&home.run_dir(&id)).await?,
         }
-    };
+        let _ = starling_node::remove_tree(&home.run_dir(&id));
+        return Err(error);
+    }
+    let target = opened.context("no node was reached")?;
     if common.json {
         eprintln!("{opening}")
     } else {
@@ -127,10 +137,21 @@ pub async fn launch(plan: Plan, common: &Common, detach: bool) -> anyhow::Result
     }
     let mut follower = Follower::new(target, common.json, !detach).await?;
     if let Err(error) = started(&mut follower).await {
-        steer::discard(&follower.target).await?;
+        abandon(&follower.target).await;
         return Err(error);
     }
     Ok(follower)
+}
+
+/// Stops and removes a run that did not start. It may exist even though creating it seemed to fail.
+async fn abandon(target: &Target) {
+    let _ = target.client.control(&target.id, &Control::Pause).await;
+    match steer::discard(target).await {
+        Err(error) if !matches!(error.downcast_ref(), Some(Error::Refused(failure)) if failure.code == "not_found") => {
+            eprintln!("Warning: Run {} may be left: {}", target.id, show::plain(&format!("{error:#}")));
+        }
+        _ => {}
+    }
 }
 
 /// What is about to happen, and its caps.
@@ -142,7 +163,7 @@ fn opening(id: &str, Plan { config, commit, .. }: &Plan) -> String {
     let team = if agents.is_empty() {
         "guests only".into()
     } else {
-        format!("{} workers ({}{found})", config.settings.workers(), agents.join(", "))
+        format!("{} ({}{found})", show::workers(config.settings.workers()), agents.join(", "))
     };
     let from = commit.as_ref().map_or("an empty repository".into(), |commit| format!("{commit:.10}"));
     let caps = [
@@ -160,24 +181,10 @@ fn opening(id: &str, Plan { config, commit, .. }: &Plan) -> String {
 async fn create(
     Target { id, client, .. }: &Target,
     Plan { repository, commit, config, secrets, .. }: Plan,
+    packing: Option<Packing>,
 ) -> anyhow::Result<()> {
-    if let Some(commit) = &commit {
-        let mut command = tokio::process::Command::from(repository.command(&[
-            "pack-objects",
-            "--quiet",
-            "--revs",
-            "--stdout",
-            "--delta-base-offset",
-        ]));
-        let mut packer = command.stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true).spawn()?;
-        packer.stdin.take().context("no pipe")?.write_all(format!("{commit}\n").as_bytes()).await?;
-        let pack = reqwest::Body::wrap_stream(tokio_util::io::ReaderStream::with_capacity(
-            packer.stdout.take().context("no pipe")?,
-            1 << 16,
-        ));
-        Client::send(client.request(Method::PUT, &format!("runs/{id}/pack/{commit}")).body(pack))
-            .await
-            .context("cannot send the repository")?;
+    if let Some(packing) = packing {
+        packing.send(client, id).await?;
     }
     client.post::<()>(&format!("runs/{id}/secrets"), &secrets).await?;
     send_webhook(client, id).await?;

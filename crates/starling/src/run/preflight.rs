@@ -56,14 +56,37 @@ pub fn start_commit(repository: &Repository, from: Option<&str>, as_snapshot: bo
             ));
         }
     }
-    if let Ok(found) = repository.ask(&["grep", "-l", "-E", "^[^#].*filter=lfs", &commit, "--", ".gitattributes"]) {
-        let file = found.split_once(':').map_or(&*found, |(_, file)| file);
+    if let Ok(found) =
+        repository.ask(&["grep", "-l", "-E", "^[^#].*filter=lfs", &commit, "--", ":(glob)**/.gitattributes"])
+    {
+        let file = found.lines().find_map(|line| line.split_once(':')).map_or(&*found, |(_, file)| file);
         return Err(refuse(
             format!("{file} uses Git LFS, whose files workers' clones would lack."),
             "Start from a branch made with `git lfs migrate export`.",
         ));
     }
     Ok(Some(commit))
+}
+
+/// Refuses an agent that is a file in the repository, if workers' clones would lack it.
+pub fn own_programs(repository: &Repository, commit: Option<&str>, settings: &Settings) -> anyhow::Result<()> {
+    // Set-up may make the program, and `copy` may bring it.
+    if settings.workspace.setup.is_some() || !settings.workspace.copy.is_empty() {
+        return Ok(());
+    }
+    for agent in settings.assignments().iter().map(|assignment| assignment.agent) {
+        let is_committed = |path: &str| {
+            commit.is_some_and(|commit| repository.ask(&["cat-file", "-e", &format!("{commit}:./{path}")]).is_ok())
+        };
+        if let Some(path) = settings.preset(agent)?.program().filter(|p| p.contains('/') && !p.starts_with('/'))
+            && !is_committed(path)
+        {
+            let message =
+                format!("The agent {agent} runs {path}, which is not in the commit that the run starts from.");
+            return Err(refuse(message, "Commit it, or give its absolute path."));
+        }
+    }
+    Ok(())
 }
 
 /// A warning about work that the team will not see, apart from the run's own settings.
