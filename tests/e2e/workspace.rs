@@ -97,3 +97,18 @@ async fn promise_8_workers_and_checks_get_neither_the_key_nor_the_owners_files()
     assert_eq!((search.success, &*search.stdout), (false, ""), "the key is on disk");
     Ok(())
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_fetch_does_not_walk_what_the_node_has_checked() -> Result<()> {
+    let mut rig = owner().await?;
+    let (_model, team, [mut worker]) = minds(&mut rig).await?;
+    rig.start(&team, &[]).await?;
+    worker.asked().await?;
+    let [ann] = coders(&rig, ["ann"]).await?;
+    ann.offers("Add a", &[("a", "")]).await?;
+    ann.hears("Change 1 landed").await?;
+    let fetched = worker.runs("git fetch -q 2>&1; git rev-list --alternate-refs -1; git rev-parse origin/main").await?;
+    let main = rig.status().await?.main;
+    assert!(fetched.starts_with(&format!("{main}\n{main}\n")), "{fetched}");
+    Ok(())
+}

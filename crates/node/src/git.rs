@@ -43,6 +43,7 @@ impl Node {
         let store = self.obtain(&pass.run, &[main]).await?;
         if let Some(workspace) = self.site(&pass.run)?.workspace(&pass.caller.name) {
             workspace.offer(main);
+            store.announce(git_id(main)).unwrap_or_else(|error| tracing::warn!("cannot announce main: {error}"));
         }
         Ok(GitAccess { node: self.clone(), pass, store, runtime: tokio::runtime::Handle::current(), _turn })
     }

@@ -37,6 +37,7 @@ pub(crate) struct Shared {
     pub vetted: Mutex<Vetted>,
     /// What the latest clone wanted, and the objects that it got.
     pub last_clone: Mutex<(Vec<ObjectId>, Vec<ObjectId>)>,
+    announced: Mutex<Option<ObjectId>>,
     pub consolidating: Mutex<()>,
     /// Shared while a pack moves in, exclusive while packs are removed: both may concern the same file name.
     pub moving: RwLock<()>,
@@ -96,6 +97,7 @@ impl Store {
             graph: Mutex::default(),
             vetted: Mutex::default(),
             last_clone: Mutex::default(),
+            announced: Mutex::default(),
             consolidating: Mutex::default(),
             moving: RwLock::default(),
         })))
@@ -104,6 +106,19 @@ impl Store {
     /// The absolute path for a clone's `objects/info/alternates`. Borrowers need only to read it.
     pub fn objects_dir(&self) -> PathBuf {
         self.0.dir.join("objects")
+    }
+
+    /// Names a commit in `objects/info/tip`. A borrower's git need not check again that its history is whole, which
+    /// would cost it a walk over all that has landed since its last fetch.
+    pub fn announce(&self, tip: ObjectId) -> Result<()> {
+        let mut announced = self.0.announced.lock();
+        if *announced != Some(tip) {
+            let mut file = self.temp_file()?;
+            io::Write::write_all(&mut file, format!("{tip}\n").as_bytes())?;
+            file.persist(self.0.dir.join("objects/info/tip")).map_err(io::Error::from)?;
+            *announced = Some(tip);
+        }
+        Ok(())
     }
 
     /// Whether the store has this object, and with it everything that it refers to.

@@ -1,5 +1,6 @@
 //! The `starling` command. Every subcommand but `node` is an HTTP client of a node.
 
+mod allocator;
 mod background;
 mod bench;
 mod cli;
@@ -30,9 +31,6 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use cli::{Cli, Command};
-
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// The whole program. It is a library so that the end-to-end tests can build their own copy.
 pub fn main() -> ExitCode {

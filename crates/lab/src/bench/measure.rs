@@ -32,12 +32,12 @@ fn bytes_in(file: &str, field: &str) -> f64 {
     kibibytes.unwrap_or(0.0) * 1024.0
 }
 
-/// The resident bytes of a process and all its descendants. A page that they share counts for each.
+/// The resident bytes of a process and all its descendants. A page that several share is divided among them.
 pub fn memory(pid: i32) -> f64 {
     let threads = std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
     let children: String = threads.filter_map(|thread| read_to_string(thread.path().join("children")).ok()).collect();
     let below: f64 = children.split_whitespace().filter_map(|child| child.parse().ok()).map(memory).sum();
-    bytes_in(&format!("/proc/{pid}/status"), "VmRSS:") + below
+    bytes_in(&format!("/proc/{pid}/smaps_rollup"), "Pss:") + below
 }
 
 /// CPU seconds.

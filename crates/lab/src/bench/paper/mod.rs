@@ -32,7 +32,7 @@ use crate::{
 const RUNNERS_PER_NODE: usize = 21;
 /// A small context keeps requests small, and has workers compact often.
 const CONTEXT_TOKENS: usize = 12_000;
-const LOOK_INTERVAL: Duration = Duration::from_secs(1);
+const LOOK_INTERVAL: Duration = Duration::from_secs(2);
 /// The percentages of pull requests that the paper merged: in all, and in its last hour.
 const PAPER_MERGED: f64 = 25.2;
 const PAPER_MERGED_LAST_HOUR: f64 = 4.7;

@@ -7,13 +7,18 @@ if [ "$mode" = new ]; then
     printf '[include]\npath = starling\n[branch "work"]\nremote = origin\nmerge = refs/heads/main\n' >>.git/config
 fi
 printf '%s\n' "$objects" >.git/objects/info/alternates
+# So that a fetch does not walk all that has landed since the last one: the node names its main, which only moves forward.
+# shellcheck disable=SC2016
+tip='tip() { read -r id <\"$1/objects/info/tip\" && echo $id; }; tip 2>/dev/null'
 # The shell's own printf, so that the token is on no command line.
 printf '%s\n' \
     '[remote "origin"]' "url = $url" 'fetch = +refs/heads/main:refs/remotes/origin/main' \
     "push = +HEAD:refs/heads/$STARLING_WORKER/work" \
     "[http \"$url\"]" "extraHeader = Authorization: Bearer $STARLING_TOKEN" 'proxy = ""' \
     '[user]' "name = $STARLING_WORKER" "email = $STARLING_WORKER@starling.invalid" \
-    '[pull]' 'rebase = false' '[core]' 'editor = true' '[gc]' 'auto = 0' '[maintenance]' 'auto = false' \
+    '[pull]' 'rebase = false' '[core]' 'editor = true' "alternateRefsCommand = \"$tip\"" \
+    '[fetch]' 'showForcedUpdates = false' '[advice]' 'fetchShowForcedUpdates = false' \
+    '[gc]' 'auto = 0' '[maintenance]' 'auto = false' \
     >.git/starling
 if [ "$mode" = new ]; then
     git update-ref refs/remotes/origin/main "$main"
