@@ -2,10 +2,14 @@
 
 use std::fs;
 use std::io::{self, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
+use std::sync::LazyLock;
 
 use crate::{Error, Result};
+
+/// Given a bare name and an environment of its own, `Command` forks, at a cost that grows with the node's memory.
+static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| which::which("git").unwrap_or_else(|_| "git".into()));
 
 /// Creates the least that git accepts as a repository. What is already there stays.
 pub fn init(git_dir: &Path) -> Result<()> {
@@ -18,7 +22,7 @@ pub fn init(git_dir: &Path) -> Result<()> {
 
 /// A git command on the bare repository `git_dir`, with all three streams piped.
 pub fn command(git_dir: &Path, args: &[&str]) -> Command {
-    let mut command = Command::new("git");
+    let mut command = Command::new(&*PROGRAM);
     command
         .env_clear()
         .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))

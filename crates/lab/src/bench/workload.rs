@@ -1,6 +1,6 @@
 //! Made-up repositories, commits and notes. The same seed gives the same ones.
 
-use std::{fmt::Write, process::Stdio};
+use std::{fmt::Write, process::Stdio, time::UNIX_EPOCH};
 
 use anyhow::{Context, Result, ensure};
 use rand::{Rng, SeedableRng, rngs::SmallRng};
@@ -66,7 +66,9 @@ pub struct Commits(String);
 impl Commits {
     /// Adds a commit to a branch: on top of `from`, or else of the branch's last.
     pub fn add(&mut self, branch: &str, from: Option<&str>, subject: &str, files: &[(String, String)]) {
-        let who = "Bench <bench@starling.invalid> 1700000000 +0000";
+        // Git's walks go by date, so a commit that seems older than its parent makes a push slow.
+        let time = from.map_or(1_700_000_000, |_| UNIX_EPOCH.elapsed().unwrap_or_default().as_secs());
+        let who = format!("Bench <bench@starling.invalid> {time} +0000");
         let _ = writeln!(self.0, "commit refs/heads/{branch}\ncommitter {who}\ndata {}\n{subject}", subject.len());
         self.0.extend(from.map(|from| format!("from {from}\n")));
         for (path, text) in files {
