@@ -9,7 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use parking_lot::Mutex;
 use serde_json::json;
 
@@ -63,13 +63,12 @@ pub async fn run(bench: &Bench, report: &mut Report) -> Result<()> {
     let began = play.began.unwrap_or(launched);
     let (took, landed) = (began.elapsed().as_secs_f64(), drained(&judge).await?);
 
-    verify(&play, &judge, landed).await?;
     judge_hours(&play, &judge, check, report).await?;
     report.figure("peak memory of the nodes and their children", peak / 1e9, "GB").at_most(4.0);
     report.figure("starting every worker", (began - launched).as_secs_f64(), "s");
     report.figure("playing the load", took, "s").beside("planned", hour.as_secs_f64() * 6.0);
     report.figure("p95 lateness of a task", percentile(&play.tally.delays, 95), "s");
-    report.figure("retried for lack of a quorum", play.tally.retries as f64, "calls");
+    report.figure("refused or cut off, and made again", play.tally.retries as f64, "calls");
     let used = stage.pids().into_iter().map(cpu).collect::<Result<Vec<_>>>()?;
     report.figure("CPU of the nodes", used.iter().map(|cpu| cpu.own).sum(), "s");
     report.figure("CPU of git, shells and checks", used.iter().map(|cpu| cpu.reaped).sum(), "s");
@@ -80,6 +79,7 @@ pub async fn run(bench: &Bench, report: &mut Report) -> Result<()> {
         play.works.len(),
         tally.conflicts
     ));
+    verify(&play, &judge, landed).await.with_context(|| format!("after these figures:\n{report}\n"))?;
     report.note("Nothing acknowledged is missing, every direct message arrived, and main passes the check.");
     stage.rig.starling(&["pause"]).await.map(drop)
 }

@@ -18,6 +18,7 @@ use crate::{
 const GATHER_SECONDS: u32 = 5;
 /// A model that is silent for long keeps its worker from hearing of a returned change.
 const THINKING_MAX: Duration = Duration::from_secs(2);
+const TRIES_MAX: u32 = 8;
 
 /// The whole team's part, and what has come of it.
 pub struct Play {
@@ -41,11 +42,11 @@ pub struct Tally {
     /// The changes that each work was submitted as.
     pub changes: HashMap<usize, Vec<usize>>,
     pub conflicts: usize,
-    /// Calls made again because a starved cluster did not answer in time. The first may have taken effect too.
+    /// Calls made again because a starved cluster refused them or cut them off. The first may have taken effect too.
     pub retries: usize,
     /// How many seconds late each task began.
     pub delays: Vec<f64>,
-    /// Results that the script had no use for.
+    /// Results of calls that failed again and again.
     pub surprises: Vec<String>,
 }
 
@@ -56,6 +57,10 @@ struct Worker {
     /// Steps that are due now.
     next: VecDeque<Move>,
     last: Option<Move>,
+    /// How often in a row that has come to nothing.
+    tries: u32,
+    /// The latest result, by its words and its number.
+    heard: Option<(&'static str, usize)>,
     /// The claim that no change has taken over.
     claim: Option<usize>,
     /// The work in each change whose fate it has not heard.
@@ -157,39 +162,48 @@ impl Play {
             }
             Move::Post => tool("send", json!({ "to": "#team", "text": phrase(random, 20) })),
             Move::Edit(work) => Step::Shell(self.works[work].command(work)),
-            Move::Submit(work) => {
-                tool("submit", json!({ "summary": format!("Work {work}"), "claim": self.workers[me].claim.take() }))
-            }
+            Move::Submit(work) => tool(
+                "submit",
+                json!({ "summary": format!("Work {work}"), "claim": self.workers[me].claim.filter(|_| self.workers[me].tries == 0) }),
+            ),
         }
     }
 
     /// Takes in the result of the last move, and the inbox that came with it.
     fn hear(&mut self, me: usize, news: &str) {
         let (worker, tally) = (&mut self.workers[me], &mut self.tally);
-        let first = |before, after| numbers(news, before, after).next();
-        let understood = match worker.last.take() {
-            None => Some(()),
-            Some(last) if news.contains("Error: no quorum") => {
+        if let Some(last) = worker.last.take() {
+            // A model call that was cut off is made again, with the result before it.
+            let mut fresh = |before: &'static str, after| {
+                let number = numbers(news, before, after).next()?;
+                (worker.heard.replace((before, number)) != Some((before, number))).then_some(number)
+            };
+            let understood = match last {
+                Move::Release(_) if news.contains("no live claim") && worker.tries > 0 => Some(()),
+                Move::Release(_) => fresh("Released n", ".").map(drop),
+                Move::Claim(_) => fresh("Granted as n", ".").map(|label| {
+                    worker.claim = Some(label);
+                    *tally.notes.entry("CLAIM").or_default() += 1;
+                }),
+                Move::Note(kind) => fresh("Written as n", ".").map(|_| *tally.notes.entry(kind).or_default() += 1),
+                Move::Message => fresh(" as m", ".").map(|id| _ = tally.sent.insert(id)),
+                Move::Post => fresh(" as m", ".").map(|_| tally.posts += 1),
+                Move::Edit(_) => news.contains("(no output)").then_some(()),
+                Move::Submit(work) => fresh("Change ", " is ").map(|change| {
+                    worker.claim = None;
+                    if !news.contains(&format!("Change {change} is landed")) {
+                        worker.queued.insert(change, work);
+                    }
+                    tally.changes.entry(work).or_default().push(change);
+                }),
+            };
+            worker.tries = if understood.is_some() { 0 } else { worker.tries + 1 };
+            if worker.tries > TRIES_MAX {
+                tally.surprises.push(news.chars().take(300).collect());
+            } else if understood.is_none() {
                 worker.next.push_front(last);
                 tally.retries += 1;
-                Some(())
             }
-            Some(Move::Release(_)) => first("Released n", ".").map(drop),
-            Some(Move::Claim(_)) => first("Granted as n", ".").map(|label| {
-                worker.claim = Some(label);
-                *tally.notes.entry("CLAIM").or_default() += 1;
-            }),
-            Some(Move::Note(kind)) => first("Written as n", ".").map(|_| *tally.notes.entry(kind).or_default() += 1),
-            Some(Move::Message) => first(" as m", ".").map(|id| _ = tally.sent.insert(id)),
-            Some(Move::Post) => first(" as m", ".").map(|_| tally.posts += 1),
-            Some(Move::Edit(_)) => news.contains("(no output)").then_some(()),
-            Some(Move::Submit(work)) => first("Change ", " is ").map(|change| {
-                worker.queued.insert(change, work);
-                tally.changes.entry(work).or_default().push(change);
-            }),
-        };
-        if understood.is_none() {
-            tally.surprises.push(news.chars().take(300).collect());
         }
         tally.received.extend(numbers(news, "[m", "] peer"));
         for change in numbers(news, "Change ", " was returned. It conflicts") {
