@@ -24,7 +24,9 @@ use crate::NodeId;
 pub(crate) fn open(dir: &Path, id: NodeId) -> anyhow::Result<(LogStore, Arc<Archive>)> {
     files::check_format(dir, id)?;
     let cannot_open = || format!("cannot open the ledger in {}", dir.display());
-    let log = LogStore::open(&dir.join("log")).with_context(cannot_open)?;
+    // sled panics on some kinds of damage.
+    let log = std::panic::catch_unwind(|| LogStore::open(&dir.join("log"))).unwrap_or_else(|_| Err(damaged("the log")));
+    let log = log.with_context(cannot_open)?;
     let archive = Archive::open(dir).with_context(cannot_open)?;
     Ok((log, Arc::new(archive)))
 }

@@ -132,6 +132,30 @@ async fn promise_1_a_log_that_has_lost_its_end_is_refused() {
 }
 
 #[tokio::test]
+async fn a_log_with_a_hole_is_whole_or_refused_as_damaged() {
+    const SEGMENT_BYTES: usize = 512 << 10;
+    for segment in 0..8 {
+        let mut cluster = Cluster::of(1).await;
+        cluster.fill(1, "a", "entry", 200, 9_000).await;
+        let before = cluster.content(1);
+        cluster.abandon(1);
+        let log = cluster.dir(1).join("log/db");
+        until(|| fs::File::open(&log).unwrap().try_lock().is_ok()).await;
+        let mut bytes = fs::read(&log).unwrap();
+        // sled skips a segment whose header is damaged, and may panic over the pages that it then lacks.
+        let header = (segment * SEGMENT_BYTES) % bytes.len().next_multiple_of(SEGMENT_BYTES);
+        bytes[header + 4] ^= 0xff;
+        fs::write(&log, bytes).unwrap();
+        match cluster.start(1).await.map_err(|error| format!("{error:#}")) {
+            Ok(()) => assert!(cluster.content(1) == before),
+            Err(said) => {
+                assert!(["damaged", "corrupt", "cannot replay"].iter().any(|words| said.contains(words)), "{said}")
+            }
+        }
+    }
+}
+
+#[tokio::test]
 async fn a_machine_that_panics_fails_the_ledger_and_is_not_saved() {
     let cluster = Cluster::of(1).await;
     let ledger = cluster.node(1);
