@@ -109,3 +109,22 @@ async fn jumbled_git_requests_never_panic_the_node() -> Result<()> {
     assert!(!std::fs::read_to_string(rig.nodes()[0].0.join("node.log"))?.contains("panicked"));
     still_works(&ann).await
 }
+
+#[tokio::test]
+async fn a_node_that_cannot_write_its_log_goes_on() -> Result<()> {
+    use starling_lab::rig::{Signal, eventually, signal};
+    let rig = guests_run("").await?;
+    let (dir, pid) = rig.nodes().remove(0);
+    signal(pid, Signal::KILL)?;
+    eventually("the node has gone", async || Ok(rig.nodes().is_empty().then_some(()))).await?;
+    std::fs::remove_file(dir.join("node.log"))?;
+    std::os::unix::fs::symlink("/dev/full", dir.join("node.log"))?;
+    let full = std::fs::File::options().write(true).open("/dev/full")?;
+    let mut node = rig.command(&["node", "--dir", &dir.to_string_lossy()]).stderr(full).spawn()?;
+    let is_healthy = async || {
+        anyhow::ensure!(node.try_wait()?.is_none(), "the node has ended");
+        let url = format!("http://{}", starling_node::NodeConfig::load(&dir)?.listen);
+        Ok(starling_api::Client::new(&url, "", None)?.health().await.ok())
+    };
+    eventually("the node answers", is_healthy).await.map(drop)
+}

@@ -37,6 +37,8 @@ pub(crate) fn repo_failure(error: Error) -> Refusal {
         Error::Missing(_) => {
             Code::NotFound.because(error.to_string(), "Push the whole branch, from a clone of this run.")
         }
+        Error::Damaged(why) => Code::Unavailable
+            .because(format!("This node cannot read its repository: {why}."), "Try another node, and tell the owner."),
         _ => internal(error),
     }
 }

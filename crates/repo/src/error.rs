@@ -16,6 +16,9 @@ pub enum Error {
     /// The input is malformed or unsafe.
     #[error("{0}")]
     Invalid(String),
+    /// What the store has cannot be read. No caller is to blame.
+    #[error("{0}")]
+    Damaged(String),
     /// The input is past one of the [limits](crate::limits).
     #[error("{0}")]
     TooLarge(String),
@@ -34,6 +37,11 @@ impl Error {
 
     pub(crate) fn invalid(reason: impl Display) -> Self {
         Self::Invalid(reason.to_string())
+    }
+
+    /// For a failure to read one of the store's own packs.
+    pub(crate) fn in_store(self) -> Self {
+        if let Self::Invalid(reason) = self { Self::Damaged(reason) } else { self }
     }
 
     pub(crate) fn damaged(reason: impl Display) -> Self {

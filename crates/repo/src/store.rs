@@ -132,7 +132,7 @@ impl Store {
 
     pub(crate) fn kind(&self, id: ObjectId) -> Result<Kind> {
         let (pack, offset) = self.locate(id)?;
-        pack.kind(offset)
+        pack.kind(offset).map_err(Error::in_store)
     }
 
     pub(crate) fn temp_dir(&self) -> io::Result<TempDir> {
@@ -181,7 +181,7 @@ impl Objects for Store {
 
     fn object(&self, id: ObjectId) -> Result<Object> {
         let (pack, offset) = self.locate(id)?;
-        pack.read(offset, &self.0.cache)
+        pack.read(offset, &self.0.cache).map_err(Error::in_store)
     }
 }
 

@@ -3,7 +3,7 @@
 use std::{
     fs::{self, File},
     net::SocketAddr,
-    sync::Mutex,
+    sync::Arc,
     time::Duration,
 };
 
@@ -101,7 +101,9 @@ fn trace_to(log: File) -> anyhow::Result<()> {
     // At their debug levels these print whole messages, and with them keys and prompts.
     let filter =
         EnvFilter::try_new(format!("{wanted},ractor_cluster=warn,rmcp=error,agent_client_protocol=warn,genai=warn"))?;
-    tracing_subscriber::fmt().with_env_filter(filter).with_ansi(false).with_writer(Mutex::new(log)).init();
+    // On a full disk the complaint about a lost line could not be written either, and that would be a panic.
+    let lines = tracing_subscriber::fmt().log_internal_errors(false).with_ansi(false).with_writer(Arc::new(log));
+    lines.with_env_filter(filter).init();
     Ok(())
 }
 

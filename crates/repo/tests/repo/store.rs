@@ -179,3 +179,18 @@ fn one_changed_byte_in_a_pack_is_found() {
     fs::write(&pack, bytes).unwrap();
     assert_eq!(starling_repo::find_damage(&dir).unwrap(), Some(pack));
 }
+
+#[test]
+fn damage_in_the_store_is_not_taken_for_bad_input() {
+    use std::os::unix::fs::PermissionsExt;
+    let fixture = Fixture::new();
+    let commits = fixture.commits(&straight(1));
+    let pack = fixture.pack_files().into_iter().find(|path| path.extension().unwrap() == "pack").unwrap();
+    let mut bytes = std::fs::read(&pack).unwrap();
+    let end = bytes.len() - 20;
+    bytes[16..end].fill(0xaa);
+    std::fs::set_permissions(&pack, PermissionsExt::from_mode(0o600)).unwrap();
+    std::fs::write(&pack, bytes).unwrap();
+    let reopened = starling_repo::Store::open(fixture.path("store")).unwrap();
+    assert!(matches!(reopened.tree_of(commits[0]), Err(starling_repo::Error::Damaged(_))));
+}
