@@ -7,7 +7,7 @@ use std::{
         fd::AsRawFd,
         unix::fs::{FileExt, MetadataExt, PermissionsExt},
     },
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, ensure};
@@ -82,16 +82,16 @@ impl Host {
     }
 
     /// Inverts some bytes of the largest file that matches, below the node's directory: at intervals, or in its middle.
-    pub async fn damage(&self, pattern: &str, interval: Option<usize>) -> Result<()> {
+    pub async fn damage(&self, pattern: &str, interval: Option<usize>) -> Result<PathBuf> {
         let path = sh(&format!("ls -S {}/{pattern} | head -n 1", self.dir.display())).await?;
         fs::set_permissions(&path, PermissionsExt::from_mode(0o600)).with_context(|| format!("no {pattern}"))?;
-        let file = File::options().read(true).write(true).open(path)?;
+        let file = File::options().read(true).write(true).open(&path)?;
         let (length, mut bytes) = (file.metadata()?.len(), [0; DAMAGED_BYTES]);
         let first = interval.map_or(length / 2, |interval| interval as u64);
         for at in (first..length - DAMAGED_BYTES as u64).step_by(interval.unwrap_or(usize::MAX)) {
             file.read_exact_at(&mut bytes, at)?;
             file.write_all_at(&bytes.map(|byte| !byte), at)?;
         }
-        Ok(())
+        Ok(path.into())
     }
 }

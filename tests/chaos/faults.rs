@@ -263,7 +263,15 @@ impl Strike<'_> {
     /// The node must notice by itself and stop, so that `cluster up` replaces it.
     async fn corrupt(&self, host: &Host, what: &str) -> Result<()> {
         if what == "pack" {
-            host.damage(&format!("runs/{}/repo/objects/pack/*.pack", self.trial.run), None).await?;
+            let (packs, mut damaged) = (format!("runs/{}/repo/objects/pack/*.pack", self.trial.run), PathBuf::new());
+            // Consolidation may replace the pack by a whole one before anybody has met the damage.
+            let has_stopped = async || {
+                if !damaged.exists() {
+                    damaged = host.damage(&packs, None).await.unwrap_or_default();
+                }
+                Ok(host.pid().is_none().then_some(()))
+            };
+            eventually("the node finds the damaged pack", has_stopped).await?;
         } else {
             // A node that stops in order leaves a snapshot.
             host.signal(if what == "log" { Signal::KILL } else { Signal::TERM })?;
@@ -271,7 +279,7 @@ impl Strike<'_> {
             match what {
                 "log" => host.damage("ledger/log/db", Some(LOG_DAMAGE_INTERVAL_BYTES)).await?,
                 _ => host.damage("ledger/snapshot", None).await?,
-            }
+            };
             host.start().await?;
         }
         host.gone().await?;
