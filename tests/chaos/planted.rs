@@ -8,6 +8,9 @@ use starling_lab::{
 
 use crate::{STARLING, TEAM, processes};
 
+/// How long the team works. Unmetered calls show only once they pass the allowance for requests in flight.
+const STEPS: u32 = 20;
+
 async fn is_caught(bug: &str, promise: usize, words: &str) -> Result<()> {
     let rig = Rig::empty(STARLING)?;
     let dir = rig.state().join("clusters/local/n1");
@@ -16,6 +19,7 @@ async fn is_caught(bug: &str, promise: usize, words: &str) -> Result<()> {
     let team = Team { pace: TEAM.pace / 2, guest_pace: TEAM.guest_pace / 4, scripts: 1, ..TEAM };
     let mut trial = Trial::start(&rig, "local", doors, team, 1).await?;
     trial.warm_up().await?;
+    tokio::time::sleep(team.pace * STEPS).await;
     let verdict = trial.conclude(|| Some(processes::strays(&[&dir]))).await;
     ensure!(verdict.rulings[promise - 1].violations.iter().any(|said| said.contains(words)), "{verdict}");
     Ok(())
