@@ -188,6 +188,33 @@ async fn promise_4_a_conflict_behind_many_regenerated_files_is_returned() -> Res
 }
 
 #[tokio::test]
+async fn promise_4_a_conflict_in_the_train_is_left_out_with_what_builds_on_it() -> Result<()> {
+    let rig = owner().await?;
+    let (meet, grant) = meeting_place(&rig)?;
+    // All four are screened against the same main, so they first meet in the train.
+    let check = format!("[ ! -e first ] || until [ -e {}/go ]; do sleep 0.05; done", meet.display());
+    rig.start(&format!("{GUESTS_ONLY}{grant}check.runners = 8"), &["--check", &check]).await?;
+    let [ann, bob, kim] = coders(&rig, ["ann", "bob", "kim"]).await?;
+    ann.offers("Add mine", &[("hot", "ann"), ("first", "")]).await?;
+    bob.offers("Add mine", &[("hot", "bob"), ("first", "")]).await?;
+    bob.offers("Build on it", &[("more", "")]).await?;
+    kim.offers("Add another", &[("cold", "kim"), ("first", "")]).await?;
+    std::fs::write(meet.join("go"), "")?;
+
+    kim.hears("Change 4 landed").await?;
+    let mut states = Vec::new();
+    for change in 1..=3 {
+        states.push(kim.fate(change).await?["state"].as_str().unwrap_or_default().to_owned());
+    }
+    let winner = kim.on_main("hot").await?;
+    assert_eq!(
+        states,
+        if winner == "ann" { ["landed", "returned", "returned"] } else { ["returned", "landed", "landed"] }
+    );
+    Ok(())
+}
+
+#[tokio::test]
 async fn work_that_keeps_coming_back_is_raised_to_the_owner() -> Result<()> {
     let rig = guests_run(&format!("check.command = '{NOTHING_BROKEN}'")).await?;
     let [ann] = coders(&rig, ["ann"]).await?;

@@ -90,11 +90,6 @@ impl Site {
     pub fn is_busy(&self) -> bool {
         self.busy.load(Ordering::SeqCst) > 0
     }
-
-    /// Whether sandboxes share the host's network only because it forbids namespaces.
-    pub fn lacks_private_network(&self) -> bool {
-        self.settings.sandbox.network == Network::Open && !starling_sandbox::private_network_available()
-    }
 }
 
 impl Settings {

@@ -14,7 +14,7 @@ pub enum Purpose {
     /// Main by itself.
     Main,
     Screen,
-    /// A prefix of the train.
+    /// A prefix of the train. Changes that do not merge are left out, and their conflicts count when it lands.
     Land,
     /// Merge one change and run the commands that settle its conflicts.
     Regenerate,

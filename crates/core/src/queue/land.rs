@@ -12,7 +12,7 @@ use crate::{limits::LANDING_CHANGES_MAX, run::Phase, *};
 pub struct Ready {
     pub from: Oid,
     pub changes: Vec<ChangeId>,
-    /// The attempt that accepted them. Absent in a run with no check.
+    /// The attempt that accepted them, less any that do not merge. Absent in a run with no check.
     pub attempt: Option<AttemptId>,
 }
 
@@ -67,7 +67,7 @@ impl Run {
         if landing.from != self.main || !self.phase.is_live() {
             return Err(stale());
         }
-        let ran = match (self.spec.gate, landing.attempt) {
+        let checked = match (self.spec.gate, landing.attempt) {
             (Gate::Unchecked, _) => {
                 self.keep_what_fits(&mut landing);
                 if landing.landed.is_empty() && landing.conflicts.is_empty() {
@@ -76,14 +76,14 @@ impl Run {
                 None
             }
             (_, attempt) => {
-                let (checked, ran) = attempt.and_then(|id| self.accepted_by(id)).ok_or_else(stale)?;
-                if !checked.iter().eq(landing.landed.iter().map(|landed| &landed.change)) || ran.tree != landing.tree {
-                    // The merges came out differently than on the runner, so what was checked is not what would land.
+                let (prefix, ran) = attempt.and_then(|id| self.accepted_by(id)).ok_or_else(stale)?;
+                let (prefix, ran) = (prefix.to_vec(), ran.clone());
+                if !self.was_checked(&landing, &prefix, &ran) {
                     self.drop_attempts(|attempt| attempt.job.purpose == Purpose::Land);
+                    self.failed(&self.job(Purpose::Land, prefix), None);
                     return Ok(());
                 }
-                landing.conflicts.clear();
-                Some(ran.clone())
+                Some((prefix, ran))
             }
         };
         let unapproved = |landed: &&Landed| self.hold_on(&self.queue.changes[&landed.change], &landed.paths).is_some();
@@ -98,12 +98,12 @@ impl Run {
 
         let count = landing.landed.len();
         for landed in landing.landed {
-            self.land_one(landed, ran.is_some());
+            self.land_one(landed, checked.is_some());
         }
-        if let Some(ran) = ran {
+        if let Some((prefix, ran)) = checked {
             self.queue.seen.clashing.observe(count, false);
             self.main_is(&ran);
-            self.advance_train(count);
+            self.advance_train(&prefix);
         } else {
             // With no check, nothing will try a failed set-up again.
             self.queue.main_passes = Some(true);
@@ -113,6 +113,19 @@ impl Run {
         }
         self.pass_turns();
         Ok(())
+    }
+
+    /// Whether the merges are of this prefix of the train, and came out as they did on the runner.
+    fn was_checked(&self, landing: &Landing, prefix: &[ChangeId], ran: &Ran) -> bool {
+        let landed = self.job(Purpose::Land, landing.landed.iter().map(|landed| landed.change).collect());
+        let (mut rest, mut before) = (prefix.iter(), BTreeSet::new());
+        let follows =
+            |id: &ChangeId| rest.any(|next| next == id) && self.queue.has_needs_in(*id, &before) && before.insert(*id);
+        ran.tree == landing.tree
+            && landed.changes.iter().all(follows)
+            && landing.conflicts.iter().all(|(id, _)| prefix.contains(id))
+            // A change that was left out excuses no missing test.
+            && self.objection(&landed, ran).is_none()
     }
 
     /// Cuts an unchecked landing short at a change that has left the queue, or whose dependency did not merge.
@@ -129,20 +142,24 @@ impl Run {
         landing.conflicts.retain(|(id, _)| is_fresh(*id));
     }
 
-    /// Longer prefixes stay good: the new main followed by the rest is the same tree.
-    fn advance_train(&mut self, landed: usize) {
-        self.queue.train.drain(..landed);
+    /// Takes a prefix off the train. Longer ones stay good: the new main followed by the rest is the same tree.
+    fn advance_train(&mut self, prefix: &[ChangeId]) {
+        self.queue.train.drain(..prefix.len());
         let (base, height) = (self.main, self.queue.landed);
         self.queue.attempts.retain(|_, attempt| {
             let job = &mut attempt.job;
             if job.purpose != Purpose::Land {
                 return true;
             }
-            job.changes.drain(..landed.min(job.changes.len()));
+            job.changes.drain(..prefix.len().min(job.changes.len()));
             (job.base, job.height) = (base, height);
             !job.changes.is_empty()
         });
-        self.judge_train();
+        let left_out: BTreeSet<ChangeId> =
+            prefix.iter().copied().filter(|id| self.queue.changes.contains_key(id)).collect();
+        left_out.iter().for_each(|id| self.queue.change_mut(*id).stage = Stage::Screened);
+        let stranded = self.queue.train.iter().copied().find(|id| !self.queue.changes[id].needs.is_disjoint(&left_out));
+        self.drop_attempts(|attempt| stranded.is_some_and(|id| attempt.job.changes.contains(&id)));
     }
 
     fn land_one(&mut self, Landed { change: id, commit, paths }: Landed, checked: bool) {

@@ -200,9 +200,14 @@ impl Queue {
     fn can_follow(&self, id: ChangeId, before: &BTreeSet<ChangeId>) -> bool {
         let change = &self.changes[&id];
         let is_queued = |other: &&ChangeId| self.changes.contains_key(other);
-        change.needs.iter().filter(is_queued).all(|need| before.contains(need))
+        self.has_needs_in(id, before)
             && !change.after.iter().filter(is_queued).any(|other| self.is_moving(*other))
             && !self.must_give_way(change)
+    }
+
+    /// Whether each change that it builds on has left the queue, or is among these.
+    fn has_needs_in(&self, id: ChangeId, before: &BTreeSet<ChangeId>) -> bool {
+        self.changes[&id].needs.iter().all(|need| before.contains(need) || !self.changes.contains_key(need))
     }
 
     fn is_moving(&self, id: ChangeId) -> bool {

@@ -121,7 +121,7 @@ impl Run {
     }
 
     /// Sends a failed group back to be screened in halves, or gives a lone change its strike.
-    fn failed(&mut self, job: &Job, ran: Option<Ran>) {
+    pub(super) fn failed(&mut self, job: &Job, ran: Option<Ran>) {
         for id in &job.changes {
             let change = self.queue.change_mut(*id);
             change.stage = Stage::Fresh;

@@ -28,6 +28,22 @@ fn twenty_changes_to_the_same_lines_take_at_most_thirty_resolutions() {
 }
 
 #[test]
+fn conflicts_in_a_backlog_cost_the_other_changes_no_check_time() {
+    let mut team = Team::create(spec(2), 1, 64).staffed();
+    let (mut good, mut bad) = (Vec::new(), Vec::new());
+    for number in 0..40 {
+        good.extend((0..4).map(|part| team.submit("w1", edit(&format!("{number}/{part}")))));
+        bad.push(team.submit("w2", edit(&format!("{number}/0"))));
+    }
+    for _ in 0..8 {
+        team.lead();
+        team.running().into_iter().for_each(|attempt| team.finish(attempt, None));
+    }
+    assert_eq!(good.iter().filter(|change| !team.landed(**change)).count(), 0);
+    assert!(bad.iter().all(|change| matches!(team.returned(*change), Some(Reason::Conflict(_)))));
+}
+
+#[test]
 fn a_turn_passes_on_when_its_holder_is_silent() {
     let mut team = Team::create(spec(3), 1, 64).staffed();
     let changes = rivals(&mut team, 3, "hot");

@@ -1,9 +1,9 @@
 //! Makes the commits that move main, on the leader: merges of what the queue has cleared, and reverts.
 
-use std::{collections::BTreeSet, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use starling_core::{
-    queue::{Culprit, Landed, Landing, Ready, next_landing},
+    queue::{Culprit, Landing, Ready, next_landing},
     *,
 };
 use starling_repo::{CommitInfo, Merged};
@@ -12,7 +12,7 @@ use super::changed_or;
 use crate::{
     Node, blocking,
     objects::{git_id, oid},
-    runner::candidate::{Cargo, merge_next},
+    runner::candidate::{Cargo, Chain, chain},
     site::Site,
 };
 
@@ -44,25 +44,9 @@ async fn land(
 ) -> anyhow::Result<()> {
     let mut merger = node.merger(site, cargo.iter().map(|cargo| cargo.head).chain([from]).collect()).await?;
     let merge_all = move || -> anyhow::Result<Landing> {
-        let (mut main, mut landed, mut conflicts, mut left_out) = (from, Vec::new(), Vec::new(), BTreeSet::new());
-        for cargo in &cargo {
-            if !cargo.needs.is_disjoint(&left_out) {
-                left_out.insert(cargo.change);
-                continue;
-            }
-            match merge_next(&mut merger, main, cargo)? {
-                Ok((commit, paths)) => {
-                    main = commit;
-                    landed.push(Landed { change: cargo.change, commit, paths });
-                }
-                Err(clash) => {
-                    left_out.insert(cargo.change);
-                    conflicts.push((cargo.change, clash));
-                }
-            }
-        }
+        let Chain { tip, landed, conflicts } = chain(&mut merger, from, &cargo)?;
         merger.persist()?;
-        Ok(Landing { from, attempt, landed, tree: oid(merger.tree_of(git_id(main))?), conflicts })
+        Ok(Landing { from, attempt, landed, tree: oid(merger.tree_of(git_id(tip))?), conflicts })
     };
     let mut landing = blocking(merge_all).await?;
     starling_faults::crash_at("crash-land-merged");

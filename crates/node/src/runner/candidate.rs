@@ -2,7 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use starling_core::{ChangeId, Clash, Gate, Oid, OtherSide, Run, text};
+use starling_core::{
+    ChangeId, Clash, Gate, Name, Oid, OtherSide, Run,
+    queue::{Landed, Purpose},
+    text,
+};
 use starling_repo::{CommitInfo, Merged, Merger};
 
 use crate::{
@@ -65,8 +69,66 @@ impl Node {
     }
 }
 
+/// The commit that a job checks; or the change that conflicts, and whether it does so with the base alone.
+pub(super) fn build(
+    merger: &mut Merger,
+    purpose: Purpose,
+    mut base: Oid,
+    cargo: &[Cargo],
+    undone: &[Oid],
+) -> anyhow::Result<Result<Oid, (ChangeId, bool, Clash)>> {
+    for landing in undone {
+        let info = CommitInfo { author_name: Name::starling().to_string(), message: "Undo\n".into(), time_secs: 0 };
+        match merger.revert(git_id(base), git_id(*landing), &info)? {
+            Merged::Clean { commit: without, .. } => base = oid(without),
+            Merged::AlreadyIn => {}
+            _ => anyhow::bail!("the reverted landing {landing} cannot be taken out of an earlier main"),
+        }
+    }
+    let Chain { tip, landed, conflicts } = chain(merger, base, cargo)?;
+    // In a backlog most prefixes hold a conflict. If each stopped its attempt, none would ever be checked.
+    let goes_on = purpose == Purpose::Land && !landed.is_empty();
+    let Some((change, clash)) = conflicts.into_iter().next().filter(|_| !goes_on) else { return Ok(Ok(tip)) };
+    Ok(Err(match cargo.iter().skip(1).find(|cargo| cargo.change == change) {
+        Some(behind_others) => {
+            let alone = merge_next(merger, base, behind_others)?.err();
+            (change, alone.is_some(), alone.unwrap_or(clash))
+        }
+        None => (change, true, clash),
+    }))
+}
+
+/// What came of merging changes one after another.
+pub(crate) struct Chain {
+    pub tip: Oid,
+    pub landed: Vec<Landed>,
+    pub conflicts: Vec<(ChangeId, Clash)>,
+}
+
+/// Merges all that will merge. A change that conflicts is left out, and so is any that builds on it.
+pub(crate) fn chain(merger: &mut Merger, base: Oid, cargo: &[Cargo]) -> anyhow::Result<Chain> {
+    let (mut chain, mut left_out) = (Chain { tip: base, landed: Vec::new(), conflicts: Vec::new() }, BTreeSet::new());
+    for cargo in cargo {
+        if !cargo.needs.is_disjoint(&left_out) {
+            left_out.insert(cargo.change);
+            continue;
+        }
+        match merge_next(merger, chain.tip, cargo)? {
+            Ok((commit, paths)) => {
+                chain.tip = commit;
+                chain.landed.push(Landed { change: cargo.change, commit, paths });
+            }
+            Err(clash) => {
+                left_out.insert(cargo.change);
+                chain.conflicts.push((cargo.change, clash));
+            }
+        }
+    }
+    Ok(chain)
+}
+
 /// The commit after merging a change, and the paths that it changed; or the conflict.
-pub(crate) fn merge_next(
+pub(super) fn merge_next(
     merger: &mut Merger,
     onto: Oid,
     cargo: &Cargo,

@@ -11,12 +11,12 @@ use starling_core::{
     queue::{Finding, Job, Purpose, Ran, Tests},
     *,
 };
-use starling_repo::{CommitInfo, Merged, Merger};
+use starling_repo::{CommitInfo, Merger};
 use starling_sandbox::{Output, Sandbox};
 use tokio::sync::{Mutex, RwLock};
 
 use super::{
-    candidate::{CONFLICT_PATHS_MAX, Cargo, merge_next},
+    candidate::{CONFLICT_PATHS_MAX, Cargo, build, merge_next},
     excerpt::excerpt,
     junit,
 };
@@ -81,9 +81,9 @@ impl Bench {
         if job.purpose == Purpose::Regenerate {
             return self.regenerate(merger, &job, cargo.into_iter().next().context("nothing to regenerate")?).await;
         }
-        let base = job.base;
+        let (base, purpose) = (job.base, job.purpose);
         let (merger, built) =
-            blocking(move || build(&mut merger, base, &cargo, &undone).map(|built| (merger, built))).await?;
+            blocking(move || build(&mut merger, purpose, base, &cargo, &undone).map(|built| (merger, built))).await?;
         let commit = match built {
             Ok(commit) => commit,
             Err((change, with_main, clash)) => return self.conflict(change, with_main, clash).await,
@@ -92,7 +92,7 @@ impl Bench {
         let (_, sandbox) = self.lay_out(merger, commit).await?;
 
         // On a shared network, two checks may have met on a port.
-        let _floor = match is_retry && self.site.lacks_private_network() {
+        let _floor = match is_retry && self.site.settings.lacks_private_network() {
             true => (Some(self.floor.write().await), None),
             false => (None, Some(self.floor.read().await)),
         };
@@ -115,7 +115,9 @@ impl Bench {
                 });
             }
             None => {
-                let why = format!("it was still running after {}", humantime::format_duration(timeout));
+                let (what, timeout) =
+                    if preface.is_empty() { ("it", timeout) } else { ("its set-up", furnish::SETUP_TIMEOUT) };
+                let why = format!("{what} was still running after {}", humantime::format_duration(timeout));
                 return Ok(Finding::Unfinished { why, log: excerpt(&whole) });
             }
         };
@@ -241,35 +243,6 @@ impl Bench {
         self.node.spread(&self.site.id, vec![made]).await?;
         Ok(Finding::Regenerated(made))
     }
-}
-
-/// The candidate commit; or the change that conflicts, and whether it does so with the base alone.
-fn build(
-    merger: &mut Merger,
-    base: Oid,
-    cargo: &[Cargo],
-    undone: &[Oid],
-) -> anyhow::Result<Result<Oid, (ChangeId, bool, Clash)>> {
-    let mut commit = base;
-    for landing in undone {
-        let info = CommitInfo { author_name: Name::starling().to_string(), message: "Undo\n".into(), time_secs: 0 };
-        match merger.revert(git_id(commit), git_id(*landing), &info)? {
-            Merged::Clean { commit: without, .. } => commit = oid(without),
-            Merged::AlreadyIn => {}
-            _ => anyhow::bail!("the reverted landing {landing} cannot be taken out of an earlier main"),
-        }
-    }
-    for cargo in cargo {
-        match merge_next(merger, commit, cargo)? {
-            Ok((next, _)) => commit = next,
-            Err(clash) if commit == base => return Ok(Err((cargo.change, true, clash))),
-            Err(clash) => {
-                let alone = merge_next(merger, base, cargo)?.err();
-                return Ok(Err((cargo.change, alone.is_some(), alone.unwrap_or(clash))));
-            }
-        }
-    }
-    Ok(Ok(commit))
 }
 
 /// Reads a file from inside the sandbox, where a symlink leads nowhere that the check could not go.

@@ -3,6 +3,7 @@
 #[macro_use]
 mod tables;
 
+mod host;
 mod resolve;
 mod rules;
 mod shapes;

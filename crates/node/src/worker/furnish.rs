@@ -8,7 +8,7 @@ use starling_sandbox::{Output, Sandbox};
 use super::workspace::script;
 use crate::settings::Settings;
 
-const SETUP_TIMEOUT: Duration = Duration::from_secs(30 * 60);
+pub(crate) const SETUP_TIMEOUT: Duration = Duration::from_secs(30 * 60);
 const SETUP_LOG_BYTES_MAX: usize = 1 << 20;
 
 pub(crate) async fn copy_files(sandbox: &Sandbox, files: &[CopiedFile]) -> anyhow::Result<()> {

@@ -41,6 +41,12 @@ impl Edit {
 /// Edits go by the commit that made them.
 pub type Tree = BTreeSet<Oid>;
 
+struct Chain {
+    tip: Oid,
+    landed: Vec<Landed>,
+    conflicts: Vec<(ChangeId, Clash)>,
+}
+
 pub struct Git {
     commits: Vec<(Tree, Option<Edit>)>,
     /// The submitted commit that each landing merged.
@@ -123,19 +129,17 @@ impl Git {
 
     /// What a runner finds. `flake` names a test that fails by chance.
     pub fn run(&mut self, run: &Run, job: &Job, flake: Option<&str>) -> Finding {
-        let mut tree = self.tree(job.base).clone();
         if job.purpose == Purpose::Regenerate {
             return Finding::Regenerated(self.commit(&[job.base, run.queue.changes[&job.changes[0]].head], None));
         }
-        for change in &job.changes {
-            let head = self.tree(run.queue.changes[change].head);
-            if let Some(clash) = self.clash(&tree, head) {
-                let with_main = self.clash(self.tree(job.base), head);
-                let (with_main, clash) = (with_main.is_some(), with_main.unwrap_or(clash));
-                return Finding::Conflict { change: *change, with_main, clash };
-            }
-            tree.extend(head);
+        let Chain { tip, landed, conflicts } = self.chain(run, job.base, &job.changes);
+        if let Some((change, clash)) = conflicts.into_iter().next()
+            && (job.purpose != Purpose::Land || landed.is_empty())
+        {
+            let with_main = self.clash(self.tree(job.base), self.tree(run.queue.changes[&change].head));
+            return Finding::Conflict { change, with_main: with_main.is_some(), clash: with_main.unwrap_or(clash) };
         }
+        let mut tree = self.tree(tip).clone();
         if job.purpose == Purpose::Full {
             for landing in run.queue.full.undone_at(job.height) {
                 tree.remove(&self.brought[&landing]);
@@ -153,12 +157,13 @@ impl Git {
         Finding::Ran(Ran { tree: tree_id(&tree), passed, tests, log: "log".into(), took: 1_000, peak_memory_bytes: 0 })
     }
 
-    /// Makes the merges of the next landing.
-    pub fn landing(&mut self, run: &Run) -> Option<Landing> {
-        let Ready { from, changes, attempt } = next_landing(run)?;
-        let (mut tip, mut landed, mut conflicts) = (from, Vec::new(), Vec::new());
-        for change in changes {
-            let Change { head, work, .. } = &run.queue.changes[&change];
+    fn chain(&mut self, run: &Run, from: Oid, changes: &[ChangeId]) -> Chain {
+        let (mut tip, mut landed, mut conflicts) = (from, Vec::<Landed>::new(), Vec::new());
+        for &change in changes {
+            let Change { head, work, needs, .. } = &run.queue.changes[&change];
+            if needs.iter().any(|need| changes.contains(need) && landed.iter().all(|it| it.change != *need)) {
+                continue;
+            }
             if let Some(clash) = self.clash(self.tree(tip), self.tree(*head)) {
                 conflicts.push((change, clash));
                 continue;
@@ -168,6 +173,13 @@ impl Git {
             self.brought.insert(tip, work.commit);
             landed.push(Landed { change, commit: tip, paths });
         }
+        Chain { tip, landed, conflicts }
+    }
+
+    /// Makes the merges of the next landing.
+    pub fn landing(&mut self, run: &Run) -> Option<Landing> {
+        let Ready { from, changes, attempt } = next_landing(run)?;
+        let Chain { tip, landed, conflicts } = self.chain(run, from, &changes);
         Some(Landing { from, attempt, landed, tree: tree_id(self.tree(tip)), conflicts })
     }
 
