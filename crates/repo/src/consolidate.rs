@@ -37,7 +37,9 @@ impl Store {
             joined.iter().map(|pack| line("", pack)).chain(kept.iter().map(|pack| line("^", pack))).collect();
         // One thread, because this is background work beside agents and checks.
         let args = ["pack-objects", "--stdin-packs", "--delta-base-offset", "--threads=1", "--window-memory=64m", "-q"];
-        let output = git::run(git::command(&self.0.dir, &args).arg(temp.path().join("new")), list.as_bytes())?;
+        // Reused deltas put a file's latest version, which every worker reads, at the far end of its chain.
+        let mut command = git::command(&self.0.dir, &args);
+        let output = git::run(command.arg("--depth=10").arg(temp.path().join("new")), list.as_bytes())?;
         if !output.status.success() {
             return Err(git::failure("pack-objects", &output));
         }

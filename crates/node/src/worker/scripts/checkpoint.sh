@@ -8,10 +8,12 @@ mkdir "$scratch/objects"
 cp -p .git/index "$scratch/index" 2>/dev/null || :
 export GIT_INDEX_FILE="$scratch/index" GIT_OBJECT_DIRECTORY="$scratch/objects"
 export GIT_ALTERNATE_OBJECT_DIRECTORIES="$PWD/.git/objects"
-export GIT_AUTHOR_DATE='@1 +0000' GIT_COMMITTER_DATE='@1 +0000'
+head=$(git rev-list -1 --no-commit-header --format='%T @%ct +0000' HEAD --)
+# The same files give the same commit. Git walks by date, so one older than HEAD would have it read all history.
+export GIT_AUTHOR_DATE="${head#* }" GIT_COMMITTER_DATE="${head#* }"
 git add -A
 tree=$(git write-tree)
-if [ -z "$1" ] && [ "$(git rev-parse 'HEAD^{tree}')" = "$tree" ] && git merge-base --is-ancestor HEAD origin/main; then
+if [ -z "$1" ] && [ "${head%% *}" = "$tree" ] && git merge-base --is-ancestor HEAD origin/main; then
     exit
 fi
 if [ -f .git/MERGE_HEAD ]; then
