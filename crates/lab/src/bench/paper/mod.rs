@@ -15,7 +15,7 @@ use serde_json::json;
 
 use self::{
     agenda::{CHANGES_BY_HOUR, FILE_LINES, FILES, JOURNAL, deal},
-    script::Play,
+    script::{Play, rest},
 };
 use super::{
     Bench, Options, Report,
@@ -42,9 +42,11 @@ pub async fn run(bench: &Bench, report: &mut Report) -> Result<()> {
     let (workers, share) = bench.size((workers as usize, f64::from(scale) / 100.0), (6, 0.001));
     let (check, hour) = bench.size((hour / 60, hour.mul_f64(share)), (Duration::from_secs(1), Duration::from_secs(1)));
     let (agendas, works) = deal(workers, share, hour);
-    let play = Arc::new(Mutex::new(Play::new(agendas, works)));
+    let play = Arc::new(Mutex::new(Some(Play::new(agendas, works))));
     let script = play.clone();
-    let model = ScriptedModel::start(move |conversation: &Conversation| script.lock().next(conversation)).await?;
+    let next =
+        move |conversation: &Conversation| script.lock().as_mut().map_or_else(rest, |play| play.next(conversation));
+    let model = ScriptedModel::start(next).await?;
 
     let mut commits = Commits::repository(FILES, FILE_LINES, 0);
     commits.add("main", None, "Start the journal", &[(JOURNAL.into(), "start\n".into())]);
@@ -59,7 +61,7 @@ pub async fn run(bench: &Bench, report: &mut Report) -> Result<()> {
     stage.start(&(scripted_team(workers, "builtin", &model) + &settings)).await?;
     let judge = stage.rig.guest("judge").await?;
     let peak = see_out(&stage, &play).await?;
-    let play = std::mem::replace(&mut *play.lock(), Play::new(vec![Default::default(); workers], Vec::new()));
+    let play = play.lock().take().context("the play is over")?;
     let began = play.began.unwrap_or(launched);
     let (took, landed) = (began.elapsed().as_secs_f64(), drained(&judge).await?);
 
@@ -85,12 +87,13 @@ pub async fn run(bench: &Bench, report: &mut Report) -> Result<()> {
 }
 
 /// Waits until the whole load has been played, and returns the most memory that was seen in use.
-async fn see_out(stage: &Stage, play: &Mutex<Play>) -> Result<f64> {
+async fn see_out(stage: &Stage, play: &Mutex<Option<Play>>) -> Result<f64> {
     let (nodes, mut peak, mut progress) = (stage.pids(), 0.0_f64, ((0, 0), Instant::now()));
     loop {
         tokio::time::sleep(LOOK_INTERVAL).await;
         peak = peak.max(nodes.iter().copied().map(memory).sum());
         let play = play.lock();
+        let play = play.as_ref().context("the play is over")?;
         let (started, open, surprises) = (play.tally.started, play.open(), &play.tally.surprises);
         ensure!(surprises.is_empty(), "a worker was told: {}", surprises[0]);
         if open == 0 {

@@ -90,6 +90,11 @@ fn tool(name: &str, args: Value) -> Step {
     Step::Tool { name: name.into(), args }
 }
 
+/// What a worker does that has nothing left to do.
+pub fn rest() -> Step {
+    tool("wait", json!({ "seconds": 50 }))
+}
+
 impl Play {
     pub fn new(agendas: Vec<Agenda>, works: Vec<Work>) -> Self {
         // The first claim lets the next wave start.
@@ -116,9 +121,7 @@ impl Play {
         let (worker, mut thinking) = (&mut self.workers[me], Duration::ZERO);
         if worker.next.is_empty() {
             let Some(began) = self.began else { return tool("wait", json!({ "seconds": GATHER_SECONDS })) };
-            let Some((due, task)) = worker.agenda.front().copied() else {
-                return tool("wait", json!({ "seconds": 50 }));
-            };
+            let Some((due, task)) = worker.agenda.front().copied() else { return rest() };
             thinking = due.saturating_sub(began.elapsed());
             if thinking > THINKING_MAX && !worker.queued.is_empty() {
                 return tool("wait", json!({ "seconds": thinking.as_secs().min(50) }));
