@@ -33,7 +33,7 @@ async fn the_doctor_names_every_fault_at_once() -> Result<()> {
     let mut stage = Stage::on(rig).await?;
     stage.set_keys("");
     let ran = stage.rig.attempt(&[&BUILTIN[..], &["--check", "cat .env"]].concat()).await?;
-    for fault in ["OPENAI_API_KEY is not set", "no-such-agent is not on the PATH", "`cat .env` fails", "No such file"] {
+    for fault in ["OPENAI_API_KEY is not set", "needs the program no-such-agent", "`cat .env` fails", "No such file"] {
         assert!(!ran.success && ran.stdout.contains(fault), "no {fault:?} in {ran:?}");
     }
     let refusing = axum::Router::new().fallback(async || axum::http::StatusCode::UNAUTHORIZED);

@@ -44,8 +44,7 @@ pub async fn guests_run(settings: &str) -> Result<Rig> {
 /// A client with the token in the dashboard's link, and the metrics token.
 pub async fn dashboard(rig: &Rig) -> Result<(Client, String)> {
     let status: Value = rig.json(&["status"]).await?;
-    let (url, token) = status["dashboard"].as_str().and_then(|link| link.split_once("/#token=")).context("no link")?;
-    Ok((Client::new(url, token, None)?, status["metrics_token"].as_str().context("no token")?.into()))
+    Ok((rig.dashboard().await?, status["metrics_token"].as_str().context("no token")?.into()))
 }
 
 /// A directory in which the test and its sandboxes can signal to each other, and the setting that grants it.

@@ -143,7 +143,10 @@ async fn the_webhook_gets_alerts_and_a_last_digest_and_its_url_stays_secret() ->
     assert!(
         finished.and(digest)?["text"].as_str().is_some_and(|text| text.contains("is finished (stopped): 0 landed"))
     );
-    let log = log_of(&rig.state().join("runs").join(run));
+    let node = rig.state().join("runs").join(&run);
+    let file = node.join("runs").join(&run).join("files/webhook");
+    eventually("the URL is deleted", async || Ok((!file.exists()).then_some(()))).await?;
+    let log = log_of(&node);
     assert!(log.contains("the webhook failed"), "{log}");
     for text in [log, rig.starling(&["report", "--jsonl"]).await?, rig.starling(&["report", "--json"]).await?] {
         assert!(!text.contains("hush-hush"), "{text}");

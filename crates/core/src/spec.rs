@@ -24,7 +24,7 @@ pub struct Spec {
     pub allowance: u64,
     pub budget: Budget,
     pub worker_budget: Budget,
-    /// The names of the providers that workers use.
+    /// The provider of each role's workers, and last of those with no role. Empty where there is none.
     pub providers: Vec<String>,
     /// How long the run may spend without a landing.
     pub stall: Millis,

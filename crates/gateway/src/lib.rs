@@ -25,4 +25,5 @@ pub use headers::caller_token;
 pub use provider::Provider;
 pub use request::REQUEST_BYTES_MAX;
 pub use route::Wire;
+pub use trouble::is_overflow;
 pub use usage::Usage;

@@ -14,16 +14,22 @@ const MESSAGE_CHARS_MAX: usize = 400;
 /// OpenAI's two codes and Anthropic's two messages.
 const QUOTA_WORDS: [&str; 4] =
     ["insufficient_quota", "usage_limit_reached", "credit balance is too low", "specified api usage limits"];
-/// Anthropic (two), OpenAI (two), vLLM and OpenRouter, llama.cpp, Gemini.
+/// In the errors of Anthropic, OpenAI, vLLM, OpenRouter, llama.cpp and Gemini.
 const OVERFLOW_WORDS: [&str; 7] = [
     "prompt is too long",
-    "exceed context limit",
+    "context limit",
     "context_length_exceeded",
-    "exceeds the context window",
-    "maximum context length",
-    "exceeds the available context size",
+    "context window",
+    "context length",
+    "context size",
     "exceeds the maximum number of tokens",
 ];
+
+/// Whether an error means that the request does not fit the model's context. Providers have no common code for that.
+pub fn is_overflow(status: Option<u16>, error: &str) -> bool {
+    let lowercase = error.to_lowercase();
+    status == Some(413) || OVERFLOW_WORDS.iter().any(|words| lowercase.contains(words))
+}
 
 /// A failed attempt.
 #[derive(Debug, PartialEq)]
@@ -57,8 +63,7 @@ impl Trouble {
             // Gemini names its daily quotas so, and suggests a wait of seconds even for them.
             429 if body.contains("PerDay") => Outcome::UsageLimit { resets_in: None },
             429 | 503 | 529 => Outcome::Throttled { retry_after: wait },
-            413 => Outcome::ContextOverflow,
-            _ if says(&OVERFLOW_WORDS) => Outcome::ContextOverflow,
+            _ if is_overflow(Some(status), body) => Outcome::ContextOverflow,
             408 | 500 | 502.. => Outcome::Failed(format!("status {status}: {}", message())),
             _ => Outcome::Rejected { status, message: message() },
         };

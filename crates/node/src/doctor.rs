@@ -17,7 +17,7 @@ use crate::{
     files::File,
     machine,
     runner::{check::Bench, excerpt::excerpt},
-    settings::{Api, Assignment, Network, Settings},
+    settings::{Api, Assignment, Settings},
     site::{Site, open_sandbox},
 };
 
@@ -48,7 +48,15 @@ impl Node {
             findings.push(Finding { topic: topic.into(), grade, text });
         };
         add("git", git().await);
-        sandbox(&site).into_iter().for_each(|verdict| add("sandbox", Ok(verdict)));
+        match site.settings.sandbox_gaps() {
+            Ok(gaps) => {
+                if site.settings.sandbox.enabled {
+                    add("sandbox", Ok((Grade::Ok, "Landlock confines agents and checks".into())));
+                }
+                gaps.into_iter().for_each(|gap| add("sandbox", Ok((Grade::Note, gap.into()))));
+            }
+            Err(refusal) => add("sandbox", Err(refusal.into())),
+        }
         add("limits", Ok(self.limits()));
         let (mut agents, mut keys) = (BTreeSet::new(), BTreeSet::new());
         for assignment in site.settings.assignments() {
@@ -83,12 +91,7 @@ impl Node {
     async fn try_agent(&self, site: &Site, agent: &str) -> anyhow::Result<Verdict> {
         let preset = site.settings.preset(agent)?;
         let Some(program) = preset.program() else { return Ok((Grade::Ok, format!("{agent}: the built-in loop"))) };
-        let is_in_repository = program.contains('/') && !program.starts_with('/');
-        if !is_in_repository && which::which(program).is_err() {
-            let hint =
-                preset.install.as_ref().map_or("Install it.".into(), |command| format!("Install it: `{command}`."));
-            return Ok((Grade::Fail, format!("{agent}: {program} is not on the PATH. {hint}")));
-        }
+        site.settings.require_agent(agent)?;
         if site.settings.agents.contains_key(agent) {
             return Ok((Grade::Ok, format!("{agent}: your own, {program}")));
         }
@@ -193,24 +196,4 @@ async fn git() -> anyhow::Result<Verdict> {
         true => (Grade::Ok, version),
         false => (Grade::Fail, format!("{version} is too old. Install {major}.{minor} or later.")),
     })
-}
-
-fn sandbox(site: &Site) -> Vec<Verdict> {
-    let wanted = &site.settings.sandbox;
-    if !wanted.enabled {
-        return vec![(Grade::Note, "It is off: agents and checks can do whatever you can.".into())];
-    }
-    if let Err(why) = starling_sandbox::probe() {
-        return vec![(Grade::Fail, format!("{why}. To run unconfined, set `enabled = false` under [sandbox]."))];
-    }
-    let (grade, network) = match (&wanted.network, starling_sandbox::private_network_available()) {
-        (Network::Host, _) => (Grade::Ok, "on the host's network"),
-        (_, true) => (Grade::Ok, "with a private network for each worker and check"),
-        (Network::Open, false) => (Grade::Note, "on the host's network, since user namespaces are forbidden"),
-        (_, false) => {
-            (Grade::Fail, "but the network cannot be restricted: allow user namespaces, or set it to \"open\"")
-        }
-    };
-    let gaps = starling_sandbox::not_enforced().into_iter().map(|gap| (Grade::Note, gap.to_owned()));
-    [(grade, format!("Landlock, {network}"))].into_iter().chain(gaps).collect()
 }

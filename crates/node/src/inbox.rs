@@ -45,9 +45,7 @@ pub(crate) struct Told {
 impl Node {
     pub(crate) async fn ask_member(&self, pass: &Pass, ask: Ask) -> Result<Told> {
         let (run, name) = (pass.run.clone(), pass.caller.name.clone());
-        let (home, is_over) = self.view(&run, |view| {
-            (view.run.members[&name].node, matches!(view.run.phase, starling_core::run::Phase::Finished(_)))
-        })?;
+        let (home, is_over) = self.view(&run, |view| (view.run.members[&name].node, view.run.phase.is_over()))?;
         match home {
             _ if is_over => Ok(Told::default()),
             Some(home) if home != self.id() => {

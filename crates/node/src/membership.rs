@@ -4,10 +4,7 @@ use std::collections::BTreeSet;
 
 use futures::FutureExt;
 use starling_api::{ClusterView, NodeAddress};
-use starling_core::{
-    Code, NodeId, Op, Refusal, RunId,
-    run::{Kind, Phase},
-};
+use starling_core::{Code, NodeId, Op, Refusal, RunId, run::Kind};
 use starling_link::{Link, PeerState};
 
 use crate::{
@@ -119,8 +116,12 @@ impl Node {
         self.obtain_all(run).await?;
         let files = self.view(run, |view| {
             let workers = view.run.members.iter().filter(|(_, member)| member.kind == Kind::Worker);
-            let files = workers.map(|(name, _)| File::Checkpoint(name.clone())).chain([File::Keys, File::Copies]);
-            if matches!(view.run.phase, Phase::Finished(_)) { Vec::new() } else { files.collect() }
+            let files = workers.map(|(name, _)| File::Checkpoint(name.clone())).chain([
+                File::Keys,
+                File::Copies,
+                File::Webhook,
+            ]);
+            if view.run.phase.is_over() { Vec::new() } else { files.collect() }
         })?;
         for file in files {
             self.refresh_file(run, &file).await?;

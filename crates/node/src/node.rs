@@ -4,7 +4,7 @@ use std::{
     collections::HashMap,
     net::SocketAddr,
     path::{Path, PathBuf},
-    sync::{Arc, OnceLock},
+    sync::{Arc, LazyLock, OnceLock},
 };
 
 use anyhow::Context;
@@ -13,7 +13,10 @@ use parking_lot::Mutex;
 use starling_core::{run::Pause, *};
 use starling_ledger::{Ledger, WriteError, codec};
 use starling_link::Link;
-use tokio::task::JoinHandle;
+use tokio::{
+    runtime::{Builder, Runtime},
+    task::JoinHandle,
+};
 use tokio_util::sync::CancellationToken;
 
 use crate::{
@@ -67,7 +70,7 @@ impl Node {
         if let Some(cluster) = &config.cluster {
             let (id, listen, identity) = (config.id, cluster.link, cluster.identity.clone());
             let config = starling_link::Config { id, listen, identity, version: starling_ledger::FORMAT_VERSION };
-            let link = Link::start(config, switchboard.clone()).await?;
+            let link = on_ledger_thread(Link::start(config, switchboard.clone())).await?;
             link.set_peers(cluster.seeds.clone());
             switchboard.link.get_or_init(|| link);
         }
@@ -77,8 +80,8 @@ impl Node {
             !dir.join(OPENED).exists() || dir.join("ledger/format").exists(),
             "the ledger is missing or damaged: `starling cluster up` replaces this node"
         );
-        let ledger =
-            Ledger::open(dir.join("ledger"), config.id, Applier::new(replica.clone()), switchboard.clone()).await?;
+        let ledger = Ledger::open(dir.join("ledger"), config.id, Applier::new(replica.clone()), switchboard.clone());
+        let ledger = on_ledger_thread(ledger).await?;
         if config.cluster.is_some() {
             std::fs::File::create(dir.join(OPENED))?;
         }
@@ -143,7 +146,7 @@ impl Node {
             link.stop().await;
         }
         // Syncing can take long, and is of use only if a run may go on.
-        let may_go_on = |run: &Run| !matches!(run.phase, run::Phase::Finished(_));
+        let may_go_on = |run: &Run| !run.phase.is_over();
         if self.replica.world.read().state.runs.values().any(may_go_on) {
             crate::power::on_stop(&self.dir)?;
         }
@@ -244,6 +247,16 @@ impl Node {
         }
         Ok(pass)
     }
+}
+
+/// Starts something whose tasks all stay on one thread, apart from the rest of the node: Raft's heartbeats must not
+/// queue behind a thousand workers.
+async fn on_ledger_thread<T: Send + 'static>(
+    start: impl Future<Output = anyhow::Result<T>> + Send + 'static,
+) -> anyhow::Result<T> {
+    static RUNTIME: LazyLock<std::io::Result<Runtime>> =
+        LazyLock::new(|| Builder::new_multi_thread().worker_threads(1).thread_name("ledger").enable_all().build());
+    RUNTIME.as_ref().map_err(|error| anyhow::anyhow!("cannot start a thread: {error}"))?.spawn(start).await?
 }
 
 fn unavailable(error: WriteError) -> Refusal {

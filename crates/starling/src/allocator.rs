@@ -4,11 +4,15 @@
 //! for each thread, and so came to hold several times the memory that was in use.
 #![allow(unsafe_code)]
 
-use std::alloc::{GlobalAlloc, Layout, System};
+use std::{
+    alloc::{GlobalAlloc, Layout, System},
+    time::Duration,
+};
 
 use mimalloc::MiMalloc;
 
 const SMALL_BYTES_MAX: usize = 8 << 10;
+const TRIM_INTERVAL: Duration = Duration::from_secs(5);
 
 #[global_allocator]
 static ALLOCATOR: BySize = BySize;
@@ -17,6 +21,21 @@ struct BySize;
 
 fn is_small(size: usize) -> bool {
     size <= SMALL_BYTES_MAX
+}
+
+/// Gives free pages back to the kernel from now on. By itself glibc frees only the end of each thread's arena, and a
+/// busy node then holds three times what it uses there.
+pub fn keep_trim() {
+    std::thread::spawn(|| {
+        loop {
+            std::thread::sleep(TRIM_INTERVAL);
+            // SAFETY: the call takes the allocator's own locks, and touches no block in use.
+            #[cfg(target_env = "gnu")]
+            unsafe {
+                libc::malloc_trim(0)
+            };
+        }
+    });
 }
 
 // SAFETY: a block is freed with the size that it has, so it always goes back to the allocator that made it.

@@ -5,7 +5,10 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use serde_json::json;
 use starling_lab::bench::{Bench, CAVEAT, Options, Row, hardware};
 
-use crate::show::{say, say_json};
+use crate::{
+    show::{say, say_json},
+    signals::interruptible,
+};
 
 pub async fn bench(mut rows: Vec<Row>, options: Options, json: bool) -> anyhow::Result<()> {
     if rows.is_empty() {
@@ -23,10 +26,7 @@ pub async fn bench(mut rows: Vec<Row>, options: Options, json: bool) -> anyhow::
     }
     for row in rows {
         // Dropping a row ends its nodes, which Ctrl-C does not reach.
-        let report = tokio::select! {
-            report = Box::pin(bench.run(row)) => report?,
-            _ = tokio::signal::ctrl_c() => anyhow::bail!("Interrupted."),
-        };
+        let report = interruptible(Box::pin(bench.run(row))).await?;
         if !json {
             say(format!("\n{report}"))?;
         }

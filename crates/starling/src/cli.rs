@@ -91,7 +91,7 @@ pub enum Command {
     },
     /// Measure speed and scale on this machine, beside git, Gitea, etcd and SQLite
     Bench {
-        /// What to measure [default: all but paper]
+        /// What to measure [default: all but paper and calls]
         #[arg(value_name = "ROW")]
         rows: Vec<starling_lab::bench::Row>,
         #[command(flatten)]

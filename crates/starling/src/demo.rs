@@ -17,6 +17,7 @@ use crate::{
     home::{Home, private_dir},
     refuse, run,
     show::{self, say},
+    signals::interruptible,
 };
 
 pub async fn demo(DemoArgs { nodes }: DemoArgs, common: &Common) -> anyhow::Result<ExitCode> {
@@ -25,10 +26,7 @@ pub async fn demo(DemoArgs { nodes }: DemoArgs, common: &Common) -> anyhow::Resu
     }
     let Some(nodes) = nodes else { return play(common).await };
     let (home, name) = (Home::find()?, format!("demo-{:04x}", rand::random::<u16>()));
-    let up = tokio::select! {
-        up = cluster::up(&home, Some(&name), None, Some(nodes.into())) => up,
-        _ = tokio::signal::ctrl_c() => Err(anyhow::anyhow!("Interrupted.")),
-    };
+    let up = interruptible(cluster::up(&home, Some(&name), None, Some(nodes.into()))).await;
     let played = async {
         up.map(drop)?;
         play(&Common { cluster: Some(name.clone()), ..common.clone() }).await

@@ -23,6 +23,7 @@ mod report;
 mod run;
 mod shim;
 mod show;
+mod signals;
 mod steer;
 mod tool;
 mod upstream;

@@ -66,6 +66,7 @@ pub async fn serve(NodeArgs { dir, detach, force_alone }: NodeArgs) -> anyhow::R
     let node = Node::start(&dir, config.clone(), config.listen).await?;
     tracing::info!(name = config.name, address = %config.listen, "started");
 
+    crate::allocator::keep_trim();
     let traffic = Traffic::default();
     tokio::spawn(starling_web::serve(router(node.clone()), plain, None, traffic.clone()));
     if let Some((listener, tls)) = secure {

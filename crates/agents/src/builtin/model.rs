@@ -18,16 +18,6 @@ use crate::{Activity, Error, Launch, Team, Wire};
 
 /// How much of a provider's error is kept.
 const ERROR_BYTES_MAX: usize = 1_000;
-/// Providers have no common code for a full context. These are from Anthropic, OpenAI, vLLM, llama.cpp and Gemini.
-const OVERFLOW_PHRASES: [&str; 7] = [
-    "prompt is too long",
-    "context_length_exceeded",
-    "context length",
-    "context window",
-    "context size",
-    "context limit",
-    "exceeds the maximum number of tokens",
-];
 
 /// One connection pool for all loops. The gateway is plain HTTP on this host, so a proxy must not see its traffic,
 /// and no certificates need loading.
@@ -173,9 +163,7 @@ fn classify(error: genai::Error) -> ModelError {
         _ => format!("the model call failed: {cause}"),
     };
     why.truncate(why.floor_char_boundary(ERROR_BYTES_MAX));
-    let lowercase = why.to_lowercase();
-    let too_large = cause.status() == Some(reqwest::StatusCode::PAYLOAD_TOO_LARGE);
-    match too_large || OVERFLOW_PHRASES.iter().any(|phrase| lowercase.contains(phrase)) {
+    match starling_gateway::is_overflow(cause.status().map(|status| status.as_u16()), &why) {
         true => ModelError::Overflow(why),
         false => ModelError::Other(why),
     }

@@ -125,7 +125,7 @@ impl Run {
     }
 
     fn act(&mut self, by: &Caller, act: Act) -> Result<Reply, Refusal> {
-        if self.authenticate(by)?.kind != Kind::Owner || matches!(self.phase, Phase::Finished(_)) {
+        if self.authenticate(by)?.kind != Kind::Owner || self.phase.is_over() {
             self.phase.require_live()?;
         }
         let name = &by.name;

@@ -64,6 +64,11 @@ impl Phase {
         matches!(self, Self::Starting | Self::Running | Self::Draining(_))
     }
 
+    /// Whether the run has ended for good.
+    pub fn is_over(&self) -> bool {
+        matches!(self, Self::Finished(_))
+    }
+
     pub fn require_live(&self) -> Result<(), Refusal> {
         match self {
             Self::Paused(_) => Err(Code::NotRunning.because("The run is paused.", "The owner can `starling resume`.")),
@@ -76,7 +81,7 @@ impl Phase {
 impl Run {
     /// Carries out a control, and records it unless the run had ended before.
     pub(super) fn steer(&mut self, control: Control) -> Result<Reply, Refusal> {
-        let had_ended = matches!(self.phase, Phase::Finished(_));
+        let had_ended = self.phase.is_over();
         let reply = self.control(control.clone())?;
         if !had_ended {
             self.record(Event::Steered(control));

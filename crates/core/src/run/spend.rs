@@ -143,7 +143,7 @@ impl Run {
             (Trouble::BadKey, _) => {
                 let text = format!("The provider {provider} refuses its key. Set a good one, then `starling resume`.");
                 self.tell(&Name::owner(), Notice::Trouble { text: text.clone() });
-                if self.spec.providers.iter().all(|provider| self.trouble(provider) == Some(Trouble::BadKey)) {
+                if self.is_locked_out() {
                     self.drain(Pause::Trouble { text });
                 }
             }
@@ -159,6 +159,15 @@ impl Run {
             }
             (Trouble::Throttled(_), _) => {}
         }
+    }
+
+    /// Whether every worker's provider refuses its key.
+    fn is_locked_out(&self) -> bool {
+        let mut team = self.members.values().filter(|m| m.kind == Kind::Worker && m.standing != Standing::Retired);
+        team.all(|worker| {
+            let provider = self.spec.providers.get(worker.role.unwrap_or(self.spec.roles.len()));
+            provider.is_some_and(|provider| self.trouble(provider) == Some(Trouble::BadKey))
+        })
     }
 
     /// A node's part of a cluster-wide limit on calls in flight, in proportion to the workers at work there.

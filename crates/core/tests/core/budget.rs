@@ -95,9 +95,25 @@ fn a_back_off_is_shared_never_shortened_and_ends_by_itself() {
     assert_eq!((team.run().trouble("acme"), team.member("owner").letters), (None, 0));
 }
 
+/// w1 calls acme, and any further worker the other provider.
+fn with_two_providers(workers: u32) -> Team {
+    let first = Role { name: "first".into(), seats: Seats { count: 1, share: 0 }, ..Role::default() };
+    Team::with(Spec { roles: vec![first], providers: strings(&["acme", "other"]), ..spec(workers) })
+}
+
+#[test]
+fn a_bad_key_pauses_a_team_by_the_workers_that_it_has_now() {
+    for (at_first, scaled_to, goes_on) in [(1, 2, true), (2, 1, false)] {
+        let mut team = with_two_providers(at_first);
+        team.control(Control::Scale(scaled_to));
+        trouble(&mut team, "acme", Trouble::BadKey);
+        assert_eq!(team.run().phase == Phase::Running, goes_on);
+    }
+}
+
 #[test]
 fn a_bad_key_alerts_once_and_pauses_the_run_when_no_provider_is_left() {
-    let mut team = Team::with(Spec { providers: strings(&["acme", "other"]), ..spec(2) });
+    let mut team = with_two_providers(2);
     trouble(&mut team, "acme", Trouble::BadKey);
     trouble(&mut team, "acme", Trouble::BadKey);
     assert_eq!((&team.run().phase, team.member("owner").letters), (&Phase::Running, 1));

@@ -79,14 +79,6 @@ impl Stage {
         self.rig.start(settings, if self.on_cluster { &["--cluster", CLUSTER] } else { &[] }).await
     }
 
-    /// A client with the dashboard's token, which calls tools as the owner.
-    pub async fn owner(&self, started: &Started) -> Result<Client> {
-        let status: Value = self.rig.json(&["status"]).await?;
-        let (_, token) =
-            status["dashboard"].as_str().and_then(|link| link.split_once("#token=")).context("no token")?;
-        Ok(Client::new(&started.url, token, None)?)
-    }
-
     /// Guests that only call tools, named `g0` and so on.
     pub async fn callers(&self, count: usize) -> Result<Vec<Guest>> {
         each(count, SETUP_AT_ONCE, async |number| self.rig.caller(&format!("g{number}")).await).await

@@ -16,7 +16,7 @@ use anyhow::{Context, Result, bail};
 pub use guest::Guest;
 pub use process::{Checkout, Ran};
 use serde_json::Value;
-use starling_api::Status;
+use starling_api::{Client, Status};
 use tokio::process::Command;
 
 /// Generous, since a busy machine is slow. Nothing waits for it unless it fails.
@@ -97,6 +97,14 @@ impl Rig {
         std::fs::write(&config, settings)?;
         self.json(&[&["run", "Reach the goal.", "--detach", "--config", &config.to_string_lossy()], arguments].concat())
             .await
+    }
+
+    /// A client with the token in the dashboard's link, which calls tools as the owner.
+    pub async fn dashboard(&self) -> Result<Client> {
+        let status: Value = self.json(&["status"]).await?;
+        let (url, token) =
+            status["dashboard"].as_str().and_then(|link| link.split_once("/#token=")).context("no link")?;
+        Ok(Client::new(url, token, None)?)
     }
 
     /// The latest run's status.

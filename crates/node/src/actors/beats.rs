@@ -11,7 +11,7 @@ use starling_core::{
     run::{Beat, Kind, Offer, Pause, Phase, Standing},
 };
 
-use crate::{Node, files::File, machine, settings::Network, site::Site};
+use crate::{Node, files::File, machine, site::Site};
 
 const INTERVAL: Duration = Duration::from_millis(BEAT_INTERVAL);
 /// The least time between beats, however often one is asked for.
@@ -128,30 +128,15 @@ async fn beat_once(site: &Arc<Site>, node: &Arc<Node>, fit: Result<(), String>) 
 
 /// Fetches what the run needs, and says what keeps this node from working for it.
 async fn fit(site: &Site, node: &Node) -> Result<(), String> {
-    let (settings, sandbox) = (&site.settings, &site.settings.sandbox);
-    if sandbox.enabled {
-        starling_sandbox::probe()
-            .map_err(|why| format!("{why}; to run unconfined, set `enabled = false` under [sandbox]"))?;
-    }
-    if matches!(sandbox.network, Network::Offline | Network::Hosts(_)) && !starling_sandbox::private_network_available()
-    {
-        return Err(
-            "it forbids user namespaces, so the network cannot be restricted; allow them, or use network = \"open\""
-                .into(),
-        );
-    }
-    let agents = settings.assignments().into_iter().filter_map(|assignment| settings.preset(assignment.agent).ok());
-    let mut programs: Vec<String> = agents.filter_map(|preset| preset.program().map(str::to_owned)).collect();
-    programs.extend(
-        [&settings.workspace.setup, &settings.check.command].into_iter().flatten().filter_map(|c| toolchain_of(c)),
-    );
-    // A relative path is in the repository.
-    let mut installed =
-        programs.iter().map(String::as_str).chain(["git"]).filter(|p| p.starts_with('/') || !p.contains('/'));
-    if let Some(program) = installed.find(|program| which::which(program).is_err()) {
-        return Err(format!("`{program}` is not on its PATH"));
+    let settings = &site.settings;
+    let tools =
+        [&settings.workspace.setup, &settings.check.command].into_iter().flatten().filter_map(|c| toolchain_of(c));
+    if let Some(tool) = tools.chain(["git"]).find(|tool| which::which(tool).is_err()) {
+        return Err(format!("`{tool}` is not on its PATH"));
     }
     let fetch = async {
+        settings.sandbox_gaps()?;
+        settings.assignments().iter().try_for_each(|assignment| settings.require_agent(assignment.agent))?;
         node.obtain(&site.id, &[node.view(&site.id, |view| view.run.main)?]).await?;
         node.refresh_file(&site.id, &File::Keys).await?;
         node.refresh_file(&site.id, &File::Copies).await?;
@@ -166,16 +151,16 @@ async fn fit(site: &Site, node: &Node) -> Result<(), String> {
         }
         crate::Result::Ok(())
     };
-    fetch.await.map_err(|refusal: crate::Refusal| refusal.message)
+    fetch.await.map_err(|refusal: crate::Refusal| refusal.message.trim_end_matches('.').into())
 }
 
 /// The well-known tool that a command begins with. Any other first word may be the shell's own, or come from set-up.
-fn toolchain_of(command: &str) -> Option<String> {
+fn toolchain_of(command: &str) -> Option<&str> {
     const TOOLS: [&str; 16] = [
         "cargo", "npm", "pnpm", "yarn", "node", "bun", "python", "python3", "pytest", "uv", "go", "make", "cmake",
         "mvn", "gradle", "dotnet",
     ];
-    command.split_whitespace().next().filter(|first| TOOLS.contains(first)).map(str::to_owned)
+    command.split_whitespace().next().filter(|first| TOOLS.contains(first))
 }
 
 /// What this node can take on now, from its cores and free memory.

@@ -8,7 +8,7 @@ use std::{
 
 use futures::FutureExt;
 use ractor::{Actor, ActorCell, ActorProcessingErr, ActorRef, SupervisionEvent};
-use starling_core::{Caller, RunId, run::Phase};
+use starling_core::{Caller, RunId};
 use tokio::task::JoinHandle;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -72,7 +72,7 @@ impl Supervisor {
             } else if run.hosts.get(&node.id()).is_some_and(|host| host.busy) || indebted.contains(id) {
                 posts.insert(Post::Beats(id.clone()));
             }
-            let is_over = matches!(run.phase, Phase::Finished(_));
+            let is_over = run.phase.is_over();
             let residents = run.members.iter().filter(|(_, member)| member.node == Some(node.id()) && !is_over);
             posts.extend(residents.map(|(name, member)| Post::Member(id.clone(), name.clone(), member.incarnation)));
         }

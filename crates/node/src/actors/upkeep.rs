@@ -44,7 +44,7 @@ async fn tend_runs(node: &Arc<Node>) -> anyhow::Result<()> {
         let runs: Vec<(RunId, Phase)> =
             node.replica.world.read().state.runs.iter().map(|(id, run)| (id.clone(), run.phase.clone())).collect();
         for (run, phase) in runs.iter().filter(|(run, _)| !settled.contains(run)).cloned().collect::<Vec<_>>() {
-            match tend(node, &run, matches!(phase, Phase::Finished(_))).await {
+            match tend(node, &run, phase.is_over()).await {
                 Ok(true) => drop(settled.insert(run)),
                 Ok(false) => {}
                 Err(error) => tracing::warn!(%run, "upkeep: {error:#}"),
@@ -83,7 +83,9 @@ async fn tend(node: &Node, run: &RunId, is_over: bool) -> anyhow::Result<bool> {
         return Ok(false);
     }
     // Clones stay until the run is removed: they may hold work that was never submitted.
-    let _ = tokio::fs::remove_file(node.file_path(run, &File::Keys)).await;
+    for secret in [File::Keys, File::Webhook] {
+        let _ = tokio::fs::remove_file(node.file_path(run, &secret)).await;
+    }
     for spent in ["runners", "caches"] {
         let dir = node.run_dir(run).join(spent);
         let _ = blocking(move || remove_tree(&dir)).await;

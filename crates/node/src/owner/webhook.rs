@@ -11,7 +11,7 @@ use serde_json::json;
 use starling_core::{run::Phase, *};
 
 use super::status::{alert, name_of};
-use crate::{Node, Result, files::File, settings::Count};
+use crate::{Node, Result, files::File, replica::View, settings::Count};
 
 const LOOK_INTERVAL: Duration = Duration::from_millis(500);
 /// Keeps a local node up from one look to the next, so that the news of a run's end gets out.
@@ -33,6 +33,8 @@ struct Told {
     digested: Instant,
     /// Whether this node has asked its peers for the URL since it became the leader.
     refreshed: bool,
+    /// As last read. The file goes when the run ends, which is before the last digest.
+    url: Option<Vec<u8>>,
 }
 
 impl Node {
@@ -61,11 +63,12 @@ pub(crate) async fn run(node: Arc<Node>) -> anyhow::Result<()> {
                 alerted: None,
                 digested: Instant::now(),
                 refreshed: false,
+                url: None,
             });
         }
         let mut gone = Vec::new();
         for (id, told) in &mut runs {
-            if look(&node, id, told).await.is_err() {
+            if look(&node, id, told).await != Ok(true) {
                 gone.push(id.clone());
             }
         }
@@ -74,15 +77,21 @@ pub(crate) async fn run(node: Arc<Node>) -> anyhow::Result<()> {
     }
 }
 
-async fn look(node: &Node, id: &RunId, told: &mut Told) -> Result<()> {
-    let Some(leader) = node.ledger.leader() else { return Ok(()) };
+/// Returns whether there may be more to tell.
+async fn look(node: &Node, id: &RunId, told: &mut Told) -> Result<bool> {
+    let Some(leader) = node.ledger.leader() else { return Ok(true) };
     let is_leader = leader == node.id();
     if !std::mem::replace(&mut told.refreshed, is_leader) && is_leader {
         told.refreshed = node.refresh_file(id, &File::Webhook).await.is_ok();
     }
-    let url = if is_leader { node.read_file(id, &File::Webhook).await.ok() } else { None };
-    let Some(url) = url else { return node.view(id, |view| told.position = view.journal.len()) };
-
+    told.url = if is_leader { node.read_file(id, &File::Webhook).await.ok().or(told.url.take()) } else { None };
+    let goes_on = |told: &Told, view: View| told.position < view.journal.len() || !view.run.phase.is_over();
+    let Some(url) = told.url.clone() else {
+        return node.view(id, |view| {
+            told.position = view.journal.len();
+            goes_on(told, view)
+        });
+    };
     let (site, mut has_stopped) = (node.site(id)?, false);
     let is_live = node.view(id, |view| {
         for record in view.journal.from(told.position).take(RECORDS_PER_LOOK_MAX) {
@@ -112,7 +121,7 @@ async fn look(node: &Node, id: &RunId, told: &mut Told) -> Result<()> {
         told.digested = Instant::now();
         post(node, &url, id, "digest", digest(&node.status(id).await?)).await;
     }
-    Ok(())
+    node.view(id, |view| goes_on(told, view))
 }
 
 fn digest(status: &starling_api::Status) -> String {

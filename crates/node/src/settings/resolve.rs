@@ -54,7 +54,7 @@ impl Settings {
         self.assignment_in(role.map(|position| &self.roles[position]))
     }
 
-    fn assignment_in<'a>(&'a self, role: Option<&'a Role>) -> Assignment<'a> {
+    pub(super) fn assignment_in<'a>(&'a self, role: Option<&'a Role>) -> Assignment<'a> {
         let team = &self.team;
         let own = |field: fn(&Role) -> &Option<String>| role.and_then(|role| field(role).as_deref());
         // A model or provider chosen for one agent need not suit another.

@@ -35,6 +35,7 @@ impl Settings {
         let Self { team, check, queue, budget, .. } = self;
         let roles = self.role_rules()?;
         core::check_team_size(&roles, self.workers())?;
+        let provider = |role| self.assignment_in(role).provider.unwrap_or_default().to_owned();
         Ok(Spec {
             roles,
             goal: self.goal.clone().unwrap_or_default(),
@@ -49,7 +50,7 @@ impl Settings {
             allowance: team.allowance.0,
             budget: caps(Some(budget.time), budget.tokens, budget.dollars)?,
             worker_budget: caps(budget.worker.time, budget.worker.tokens, budget.worker.dollars)?,
-            providers: self.assignments().iter().filter_map(|a| a.provider.map(str::to_owned)).collect(),
+            providers: self.roles.iter().map(Some).chain([None]).map(provider).collect(),
             stall: millis(budget.stall),
             gate: match (&check.command, &check.report) {
                 (None, _) => Gate::Unchecked,

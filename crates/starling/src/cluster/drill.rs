@@ -10,7 +10,6 @@ use starling_lab::{
     chaos::{Doors, Team, Trial, Verdict},
     rig::{Rig, eventually},
 };
-use tokio::signal::unix::{SignalKind, signal};
 
 use super::{Cluster, nodes::on_each, progress};
 use crate::{
@@ -19,6 +18,7 @@ use crate::{
     refuse,
     run::confirm,
     show::{self, say, say_json},
+    signals::interruptible,
 };
 
 /// How long a node is away, in seconds. After 15 its workers move.
@@ -54,13 +54,7 @@ pub async fn drill(home: &Home, args: DrillArgs, common: &Common) -> anyhow::Res
     }
     let mut rig = Rig::empty(std::env::current_exe()?)?;
     rig.env.insert("STARLING_HOME".into(), home.0.to_string_lossy().into());
-    let kinds = [SignalKind::interrupt(), SignalKind::terminate(), SignalKind::hangup()];
-    let mut signals = kinds.into_iter().map(signal).collect::<Result<Vec<_>, _>>()?;
-    let interrupted = futures::future::select_all(signals.iter_mut().map(|signal| Box::pin(signal.recv())));
-    let outcome = tokio::select! {
-        verdict = try_faults(&cluster, &rig, &args) => verdict,
-        _ = interrupted => Err(anyhow::anyhow!("The drill was interrupted.")),
-    };
+    let outcome = interruptible(try_faults(&cluster, &rig, &args)).await;
 
     heal(&cluster).await.map_err(|error| refuse(format!("{error:#}"), "`starling cluster up` starts the nodes."))?;
     let is_evidence = outcome.as_ref().is_ok_and(|verdict| !verdict.passed());

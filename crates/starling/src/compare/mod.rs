@@ -11,7 +11,6 @@ use std::{cell::Cell, path::PathBuf, time::Duration};
 use clap::Args;
 use serde_json::{Value, json};
 use starling_node::settings::{Count, Provider, Settings};
-use tokio::signal::unix::{SignalKind, signal};
 
 use self::{score::Scorer, task::Task, trial::Trial};
 use crate::{
@@ -19,6 +18,7 @@ use crate::{
     refuse,
     run::{self, config},
     show::{self, say, say_json},
+    signals::interruptible,
 };
 
 const RUNS_MAX: usize = 1_000;
@@ -207,7 +207,6 @@ pub async fn compare(mut args: CompareArgs, common: &Common) -> anyhow::Result<(
         std::fs::create_dir_all(&args.out)?;
         let lock = std::fs::File::open(&args.out)?;
         lock.try_lock().map_err(|_| refuse("Another comparison is going on there.", "Choose another --out."))?;
-        let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
         let current = Cell::new(&trials[0].0);
         let work = async {
             for ((trial, config), slot) in trials.iter().zip(&mut outcomes).filter(|(_, slot)| slot.is_none()) {
@@ -218,17 +217,11 @@ pub async fn compare(mut args: CompareArgs, common: &Common) -> anyhow::Result<(
             }
             Ok(())
         };
-        let interrupted = || Err(refuse("Interrupted.", "The same `starling compare` goes on from here."));
-        let worked = tokio::select! {
-            biased;
-            _ = interrupt.recv() => interrupted(),
-            _ = terminate.recv() => interrupted(),
-            worked = work => worked,
-        };
-        if let Err(error) = worked {
+        if let Err(error) = interruptible(work).await {
             if let Err(unpaused) = current.get().pause().await {
                 eprintln!("Warning: its run may go on: {}", show::plain(&format!("{unpaused:#}")));
             }
+            eprintln!("The same `starling compare` goes on from here.");
             return Err(error);
         }
     }

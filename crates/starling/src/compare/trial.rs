@@ -103,7 +103,7 @@ impl Trial {
         let (target, ending) = (&follower.target, status.reason.clone().unwrap_or_default());
         if is_interrupted(&status) {
             let message = format!("{} {}", show::state(&status), status.detail.unwrap_or_default());
-            return Err(refuse(message.trim_end(), "The same `starling compare` goes on from here."));
+            anyhow::bail!("{}", message.trim_end());
         }
         deliver(target, &status)?;
         let Report { landings, .. } = target.client.get(&format!("runs/{}/report", target.id)).await?;

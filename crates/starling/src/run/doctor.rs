@@ -16,6 +16,7 @@ use crate::{
     git::Repository,
     home::{Home, Target, private_dir},
     show::{say, say_json},
+    signals::interruptible,
     steer,
 };
 
@@ -64,10 +65,7 @@ pub async fn doctor(
     };
     let id = format!("doctor-{:04x}", rand::random::<u16>());
     let target = Target { id, client, record: None, cluster: common.cluster.clone(), authority: None };
-    let findings = tokio::select! {
-        findings = examine(&target, plan, scratch.path(), &settings, nodes) => findings,
-        _ = tokio::signal::ctrl_c() => Err(anyhow::anyhow!("Interrupted.")),
-    };
+    let findings = interruptible(examine(&target, plan, scratch.path(), &settings, nodes)).await;
     if target.cluster.is_none() {
         background::stop(scratch.path()).await?;
     } else if target.client.control(&target.id, &Control::Finish).await.is_ok() {

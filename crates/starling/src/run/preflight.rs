@@ -8,7 +8,7 @@ use std::{
 
 use rustix::process::{Resource, getrlimit};
 use starling_api::CopiedFile;
-use starling_node::settings::{Network, Settings, Subscription};
+use starling_node::settings::{Settings, Subscription};
 
 use crate::{git::Repository, refuse};
 
@@ -166,38 +166,12 @@ pub fn subscription_notes(settings: &Settings) -> Vec<String> {
 
 /// Checks that this machine can run the team, and returns what the owner should know of its limits.
 pub fn this_machine(settings: &Settings) -> anyhow::Result<Vec<String>> {
-    for agent in settings.assignments().iter().map(|assignment| assignment.agent) {
-        let preset = settings.preset(agent)?;
-        // A relative path is in the repository.
-        if let Some(program) =
-            preset.program().filter(|p| (p.starts_with('/') || !p.contains('/')) && which::which(p).is_err())
-        {
-            let hint = preset
-                .install
-                .as_ref()
-                .map_or("Install it, or correct its name.".into(), |command| format!("Install it: `{command}`."));
-            return Err(refuse(
-                format!("The agent {agent} needs the program {program}, which is not on your PATH."),
-                hint,
-            ));
-        }
-    }
-    let mut limits = Vec::new();
+    settings.assignments().iter().try_for_each(|assignment| settings.require_agent(assignment.agent))?;
+    let mut limits: Vec<String> = settings.sandbox_gaps()?.into_iter().map(str::to_owned).collect();
     // A node raises its own limit, but only as far as the hard one.
     let fit = getrlimit(Resource::Nofile).maximum.unwrap_or(u64::MAX) / starling_node::DESCRIPTORS_PER_WORKER;
     if fit < u64::from(settings.workers()) {
         limits.push(format!("The limit on open files is enough for about {fit} workers. Raise `ulimit -Hn`."));
-    }
-    if !settings.sandbox.enabled {
-        limits.push("The sandbox is off: agents and checks can do whatever you can.".into());
-        return Ok(limits);
-    }
-    starling_sandbox::probe().map_err(|why| {
-        refuse(why, "To run agents unconfined, set `enabled = false` under [sandbox] in starling.toml.")
-    })?;
-    limits.extend(starling_sandbox::not_enforced().into_iter().map(str::to_owned));
-    if settings.sandbox.network == Network::Open && !starling_sandbox::private_network_available() {
-        limits.push("This host forbids user namespaces, so workers and checks share its network.".into());
     }
     Ok(limits)
 }

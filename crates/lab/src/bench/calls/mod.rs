@@ -38,7 +38,7 @@ async fn measure(bench: &Bench, (workers, share): (usize, f64), report: &mut Rep
     let started = stage.start(&settings).await?;
     team.gathered(workers).await?;
 
-    let (guest, owner) = (stage.rig.guest("prober").await?, stage.owner(&started).await?);
+    let (guest, owner) = (stage.rig.guest("prober").await?, stage.rig.dashboard().await?);
     report.note(format!("{workers} workers: {}.", fill::history(&stage, &owner, &guest, share).await?));
     let probe = Probe { stage: &stage, run: &started.run, guest: &guest, owner: &owner, repeats: bench.size(7, 1) };
     let mut timings = probe.all().await?;
