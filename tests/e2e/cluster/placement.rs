@@ -78,7 +78,7 @@ async fn a_node_that_lacks_the_agent_is_named_and_gets_no_work() -> Result<()> {
     let status = rig.status_when("all four work", is_settled).await?;
     assert_eq!(nodes_at_work(&status), ["n1", "n2"].into());
     let shown = rig.starling(&["status"]).await?;
-    assert!(shown.lines().any(|line| line.contains("n3") && line.contains("`own-agent` is not on")), "{shown}");
+    assert!(shown.lines().any(|line| line.contains("n3") && line.contains("needs the program own-agent")), "{shown}");
     Ok(())
 }
 
