@@ -36,7 +36,10 @@ fn bytes_in(file: &str, field: &str) -> f64 {
 pub fn memory(pid: i32) -> f64 {
     let threads = std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
     let children: String = threads.filter_map(|thread| read_to_string(thread.path().join("children")).ok()).collect();
-    let below: f64 = children.split_whitespace().filter_map(|child| child.parse().ok()).map(memory).sum();
+    // Until a spawned child has become its own program, it shows all of its parent's memory as its own.
+    let command = |pid: i32| std::fs::read(format!("/proc/{pid}/cmdline")).ok();
+    let children = children.split_whitespace().filter_map(|child| child.parse().ok());
+    let below: f64 = children.filter(|child| command(*child) != command(pid)).map(memory).sum();
     bytes_in(&format!("/proc/{pid}/smaps_rollup"), "Pss:") + below
 }
 
