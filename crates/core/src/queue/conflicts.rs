@@ -30,6 +30,12 @@ impl Queue {
         paths.iter().filter_map(|path| self.turns.get(path)).find(|turn| turn.holder != *author)
     }
 
+    /// Whether its author has the turn on one of its files.
+    pub(super) fn holds_turn(&self, change: &Change) -> bool {
+        let is_own = |path: &String| self.turns.get(path).is_some_and(|turn| turn.holder == change.author);
+        !self.turns.is_empty() && change.work.paths.iter().any(is_own)
+    }
+
     pub(super) fn must_give_way(&self, change: &Change) -> bool {
         let against = |path: &String| self.turns.get(path).is_some_and(|t| t.right_of_way && t.holder != change.author);
         !self.turns.is_empty() && change.work.paths.iter().any(against)

@@ -108,12 +108,15 @@ fn segment_length(queue: &Queue, ids: &[ChangeId]) -> usize {
     ids.iter().take_while(fits).count()
 }
 
-/// Screens waiting changes, oldest first: one by one, or in groups when runners are short.
+/// Screens waiting changes, oldest first but for resolved conflicts: one by one, or in groups when runners are short.
 fn screen(run: &Run, runners: &mut Runners) {
     let queue = &run.queue;
     let is_ready =
         |after: &BTreeSet<ChangeId>| !after.iter().any(|id| queue.changes.contains_key(id) && queue.is_moving(*id));
-    let waiting: Vec<_> = queue.changes.iter().filter(|(_, c)| c.stage == Stage::Fresh && is_ready(&c.after)).collect();
+    let mut waiting: Vec<_> =
+        queue.changes.iter().filter(|(_, c)| c.stage == Stage::Fresh && is_ready(&c.after)).collect();
+    // Others wait for a turn's holder, and main would move on under its change again.
+    waiting.sort_by_cached_key(|(_, change)| !queue.holds_turn(change));
     // Group testing needs fewest checks at about one over the root of the failure rate.
     let best = queue.seen.broken.one_in().isqrt().clamp(1, GROUP_MAX);
     let size = (waiting.len() * BACKLOG_SHARE).div_ceil(runners.total.max(1)).clamp(1, best);

@@ -44,6 +44,16 @@ fn conflicts_in_a_backlog_cost_the_other_changes_no_check_time() {
 }
 
 #[test]
+fn a_resolved_conflict_is_screened_before_older_changes() {
+    let mut team = Team::create(spec(2), 1, 1).staffed();
+    let returned = rivals(&mut team, 2, "hot")[1];
+    team.settle();
+    team.submit("w1", edit("cold"));
+    let resolved = team.resolve(returned);
+    assert!(matches!(&team.planned()[..], [Step::Check { job, .. }] if job.changes[0] == resolved));
+}
+
+#[test]
 fn a_turn_passes_on_when_its_holder_is_silent() {
     let mut team = Team::create(spec(3), 1, 64).staffed();
     let changes = rivals(&mut team, 3, "hot");
