@@ -86,6 +86,9 @@ pub struct MadeWith {
     pub settings: serde_json::Value,
 }
 
+/// A shorter stretch is the last so far.
+pub const EVENTS_PER_STRETCH: usize = 2_000;
+
 /// A stretch of a run's stored events.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Events {

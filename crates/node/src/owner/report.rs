@@ -5,8 +5,6 @@ use starling_core::{history::Counts, limits::HOUR, *};
 
 use crate::{Node, Result, internal, replica::View, site::Charter};
 
-const RECORDS_PER_READ_MAX: usize = 2_000;
-
 pub(super) fn seconds(time: Millis) -> f64 {
     time as f64 / 1e3
 }
@@ -85,7 +83,7 @@ impl Node {
     /// The stored events from this position on.
     pub fn events(&self, run: &str, from: usize) -> Result<api::Events> {
         let records: Vec<Record> =
-            self.view(run, |view| view.journal.from(from).take(RECORDS_PER_READ_MAX).collect())?;
+            self.view(run, |view| view.journal.from(from).take(api::EVENTS_PER_STRETCH).collect())?;
         let records = records.iter().map(serde_json::to_value).collect::<Result<Vec<_>, _>>().map_err(internal)?;
         Ok(api::Events { next: from + records.len(), records })
     }

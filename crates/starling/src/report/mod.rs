@@ -3,7 +3,9 @@
 mod page;
 mod tables;
 
-use starling_api::{Events, Report};
+use std::io::Write;
+
+use starling_api::{EVENTS_PER_STRETCH, Events, Report};
 
 use crate::{
     cli::{Common, ReportArgs},
@@ -25,10 +27,12 @@ pub async fn report(args: ReportArgs, common: &Common) -> anyhow::Result<()> {
         let mut from = 0;
         loop {
             let Events { records, next } = client.get(&format!("runs/{id}/events?from={from}")).await?;
-            records.iter().try_for_each(say_json)?;
-            if std::mem::replace(&mut from, next) == next {
+            let lines: String = records.iter().map(|record| format!("{record}\n")).collect();
+            std::io::stdout().write_all(lines.as_bytes())?;
+            if records.len() < EVENTS_PER_STRETCH {
                 return Ok(());
             }
+            from = next;
         }
     }
     match (common.json, args.html) {
