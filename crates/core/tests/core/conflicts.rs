@@ -83,6 +83,7 @@ fn an_author_returned_twice_goes_before_newcomers() {
     let mut unlucky = rivals(&mut team, 2, "hot")[1];
     team.settle();
     team.submit("w1", edit("hot"));
+    team.lead();
     unlucky = team.resolve(unlucky);
     team.settle();
     let newcomer = team.submit("w1", edit("hot"));
