@@ -54,7 +54,7 @@ pub const NODE_LOST_AFTER: Millis = 15 * SECOND;
 pub const FIRST_WAVE_WORKERS: usize = 4;
 pub const WAVE_TIMEOUT: Millis = 20 * SECOND;
 pub const PLANNING_TIMEOUT: Millis = 15 * MINUTE;
-/// How long an author has the contested files to itself after a conflict.
+/// How long an author has the contested lines to itself after a conflict.
 pub const CONFLICT_TURN: Millis = 3 * MINUTE;
 /// How long a change waits for a peer's approval before the owner is asked too.
 pub const REVIEW_WAIT: Millis = 10 * MINUTE;

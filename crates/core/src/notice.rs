@@ -150,6 +150,8 @@ pub enum Reason {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Clash {
     pub paths: Vec<String>,
+    /// Two lines of main that enclose each file's conflicts. A file without them conflicts as a whole.
+    pub lines: std::collections::BTreeMap<String, (u32, u32)>,
     pub hunks: String,
     /// The landings that last touched those paths.
     pub others: Vec<OtherSide>,

@@ -27,7 +27,7 @@ pub fn plan(run: &Run, nodes: &BTreeMap<NodeId, Node>) -> Vec<Step> {
     let at_work = run.members.iter().filter(|(_, member)| member.standing == Standing::Working);
     let short = at_work.filter(|(_, member)| run.has_used(member, if member.warned { 10 } else { 9 }));
     steps.extend(short.map(|(name, _)| Step::Ration { name: name.clone() }));
-    let expired = run.queue.turns.iter().filter(|(_, turn)| turn.until <= run.clock);
+    let expired = run.queue.turns.iter().filter(|(_, turns)| turns.iter().any(|turn| turn.until <= run.clock));
     steps.extend(expired.map(|(path, _)| Step::EndTurn { path: path.clone() }));
     steps.extend(match run.phase {
         Phase::Draining(_) => run.queue.is_drained().then_some(Step::Stop),

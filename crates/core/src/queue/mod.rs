@@ -17,7 +17,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 pub use approval::Hold;
 pub use attempts::{Attempt, Finding, Job, Purpose, Ran};
-pub use conflicts::Turn;
+pub use conflicts::{Spot, Turn};
 pub use full::{Culprit, Full};
 pub use land::{Landed, Landing, Ready, next_landing};
 pub use plan::plan;
@@ -34,9 +34,10 @@ pub struct Queue {
     pub attempts: BTreeMap<AttemptId, Attempt>,
     /// Screened changes in landing order. Every landing attempt checks a prefix of it, on top of main.
     pub train: Vec<ChangeId>,
-    /// Who may resolve conflicts in each contested file.
-    pub turns: BTreeMap<String, Turn>,
-    contested: BTreeSet<ChangeId>,
+    /// Who may resolve conflicts in each contested file: one author for each part of it.
+    pub turns: BTreeMap<String, Vec<Turn>>,
+    /// The changes that wait for a turn, and since when.
+    contested: BTreeMap<ChangeId, Millis>,
     /// How often each file has conflicted.
     pub conflicts: BTreeMap<String, u32>,
     pub ratchet: Ratchet,
@@ -133,8 +134,8 @@ pub enum Stage {
     Screening,
     Screened,
     InTrain,
-    /// It conflicts in files that another author is resolving.
-    Contested(Vec<String>),
+    /// It conflicts in lines that another author is resolving.
+    Contested(Vec<Spot>),
     /// It conflicts only in files that a command can write again.
     Regenerate,
     /// The check twice came to no result with it. A check of main will tell whether it is to blame.
@@ -152,7 +153,7 @@ impl Queue {
             attempts: BTreeMap::new(),
             train: Vec::new(),
             turns: BTreeMap::new(),
-            contested: BTreeSet::new(),
+            contested: BTreeMap::new(),
             conflicts: BTreeMap::new(),
             ratchet: Ratchet::default(),
             full: Full::new(spec, main),

@@ -54,6 +54,55 @@ fn a_resolved_conflict_is_screened_before_older_changes() {
 }
 
 #[test]
+fn authors_wait_for_each_other_only_where_their_conflicts_are_close() {
+    let mut team = Team::of(5);
+    for line in [100, 105, 300] {
+        team.land("w1", edit("hot").at(line));
+    }
+    let edits = [("w2", edit("hot").at(100)), ("w3", edit("hot").at(105)), ("w4", edit("hot").at(300))];
+    let [first, close, far] = edits.map(|(author, edit)| team.submit_on(author, &[Git::ROOT], edit));
+    let whole = team.submit_on("w5", &[Git::ROOT], edit("hot"));
+    team.settle();
+    assert_eq!([first, close, far, whole].map(|change| team.returned(change).is_some()), [true, false, true, false]);
+    team.resolve(first);
+    team.settle();
+    assert_eq!([close, whole].map(|change| team.returned(change).is_some()), [true, false]);
+}
+
+#[test]
+fn narrow_conflicts_do_not_keep_a_wide_one_waiting_for_good() {
+    let mut team = Team::of(8);
+    team.land("w1", edit("hot"));
+    team.submit_on("w2", &[Git::ROOT], edit("hot").at(100));
+    let wide = team.submit_on("w3", &[Git::ROOT], edit("hot"));
+    for number in 4..=8 {
+        team.settle();
+        team.submit_on(&Name::worker(number), &[Git::ROOT], edit("hot").at(number * 100));
+        team.settle();
+        team.pass(CONFLICT_TURN / 2);
+    }
+    team.settle();
+    assert!(team.returned(wide).is_some());
+}
+
+#[test]
+fn two_authors_with_the_right_of_way_do_not_wait_for_each_other() {
+    let mut team = Team::of(3);
+    let places = [("w2", edit("hot").at(100)), ("w3", edit("hot").at(300))];
+    let mut commits = [Git::ROOT; 2];
+    for rivals in [true, true, false] {
+        let seen = team.run().main;
+        for (_, edit) in places.iter().filter(|_| rivals) {
+            team.land("w1", edit.clone());
+        }
+        let changes = [0, 1].map(|n| team.submit_on(places[n].0, &[commits[n], seen], places[n].1.clone()));
+        commits = changes.map(|change| team.log(change).work.commit);
+        team.settle();
+        assert!(changes.iter().all(|change| team.fate(*change).is_some() && team.landed(*change) != rivals));
+    }
+}
+
+#[test]
 fn a_turn_passes_on_when_its_holder_is_silent() {
     let mut team = Team::create(spec(3), 1, 64).staffed();
     let changes = rivals(&mut team, 3, "hot");

@@ -163,14 +163,19 @@ fn letters<'a>(View { run, history, .. }: View<'a>, words: &Words) -> (Vec<&'a M
     (questions, alerts)
 }
 
-/// The files that have conflicted most, with who may resolve each now and how many changes wait for that.
+/// The files that have conflicted most, with who has had a turn on each for longest and how many changes wait for that.
 fn contested(run: &Run) -> Vec<Value> {
     let mut files: Vec<_> = run.queue.conflicts.iter().collect();
     files.sort_by_key(|(_, count)| std::cmp::Reverse(**count));
     let row = |(path, conflicts): (&String, &u32)| {
-        let waits = |change: &&queue::Change| matches!(&change.stage, Stage::Contested(paths) if paths.contains(path));
-        let (holder, waiting) =
-            (run.queue.turns.get(path).map(|turn| &turn.holder), run.queue.changes.values().filter(waits).count());
+        let waits = |change: &&queue::Change| match &change.stage {
+            Stage::Contested(spots) => spots.iter().any(|spot| spot.path == *path),
+            _ => false,
+        };
+        let (holder, waiting) = (
+            run.queue.turns_on(path).next().map(|turn| &turn.holder),
+            run.queue.changes.values().filter(waits).count(),
+        );
         json!({ "path": path, "conflicts": conflicts, "holder": holder, "waiting": waiting })
     };
     files.into_iter().take(ITEMS_SHOWN_MAX).map(row).collect()

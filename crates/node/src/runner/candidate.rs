@@ -140,9 +140,10 @@ pub(super) fn merge_next(
         }
         Merged::Clean { commit, paths, .. } => Ok((oid(commit), paths)),
         Merged::AlreadyIn => Ok((onto, Vec::new())),
-        Merged::Conflict { mut paths, hunks } => {
+        Merged::Conflict { mut paths, mut lines, hunks } => {
             paths.truncate(CONFLICT_PATHS_MAX);
-            Err(Clash { paths, hunks, others: Vec::new() })
+            lines.retain(|path, _| paths.contains(path));
+            Err(Clash { paths, lines, hunks, others: Vec::new() })
         }
         Merged::Unrelated => Err(Clash { hunks: "It shares no history with main.".into(), ..Clash::default() }),
     })

@@ -48,8 +48,9 @@ pub(super) fn change_json(View { run, .. }: View, words: &Words, change: &Change
             Some(words.say("notices/reason", context!(reason, change => change.id)))
         }
         (_, Some(Stage::Held(hold))) => Some(words.say("results/held", context!(owner => *hold == Hold::Owner))),
-        (_, Some(Stage::Contested(paths))) => {
-            let holder = run.queue.turn_against(&change.author, paths).map(|turn| &turn.holder);
+        (_, Some(Stage::Contested(spots))) => {
+            let holder = run.queue.turn_against(&change.author, spots).map(|turn| &turn.holder);
+            let paths: Vec<&String> = spots.iter().map(|spot| &spot.path).collect();
             Some(words.say("results/contested", context!(paths, holder)))
         }
         _ => None,

@@ -12,6 +12,7 @@ mod lines;
 mod overlay;
 mod trees;
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 pub use commit::CommitInfo;
@@ -40,6 +41,8 @@ pub enum Merged {
     Conflict {
         /// The sorted paths in conflict.
         paths: Vec<String>,
+        /// For each file that `hunks` shows, two lines of `onto` that enclose its conflicts.
+        lines: BTreeMap<String, (u32, u32)>,
         /// Git's messages and the contested lines, between markers labelled `main` and `change`. Bounded in length.
         hunks: String,
     },
@@ -227,8 +230,7 @@ impl Merger {
             }
             Outcome::Conflict(report) => {
                 let objects = self.scratch.as_ref().expect("git found the conflict").over(&self.objects);
-                let paths = report.paths.iter().map(|path| path.to_str_lossy().into_owned()).collect();
-                Merged::Conflict { paths, hunks: hunks::describe(&objects, &report)? }
+                hunks::describe(&objects, &report, sides.ours())?
             }
         })
     }

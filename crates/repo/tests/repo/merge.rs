@@ -37,10 +37,20 @@ fn a_conflict_with_an_unstored_merge_shows_bounded_hunks() {
     let [base, first, second] = fixture.fork(tree("old", "0\n"), tree("mine", "1\n"), tree("yours", "2\n"));
     let mut merger = fixture.store.merger(|_| false);
     let main = clean(merger.merge(base, first, &info()).unwrap());
-    let Merged::Conflict { paths, hunks } = merger.merge(main, second, &info()).unwrap() else { panic!() };
+    let Merged::Conflict { paths, lines, hunks } = merger.merge(main, second, &info()).unwrap() else { panic!() };
     assert_eq!(paths, ["a", "b"]);
+    assert_eq!((lines["a"], lines["b"]), ((1, 3), (0, u32::MAX)));
     assert!(hunks.contains("a:2\ntop\n<<<<<<< main\nmine\n=======\nyours\n>>>>>>> change\nend\n"), "{hunks}");
     assert!(hunks.len() <= CONFLICT_TEXT_BYTES_MAX);
+}
+
+#[test]
+fn a_conflict_is_placed_by_the_lines_of_main() {
+    let fixture = Fixture::new();
+    let tree = |top: &str, text: &str| files(&[("a", &format!("{top}1\n2\n3\n4\n5\n{text}\n7\n"))]);
+    let [_, main, change] = fixture.fork(tree("", "6"), tree("", "mine"), tree(&"new\n".repeat(40), "yours"));
+    let merged = fixture.store.merger(|_| false).merge(main, change, &info()).unwrap();
+    assert!(matches!(&merged, Merged::Conflict { lines, .. } if lines["a"] == (5, 7)), "{merged:?}");
 }
 
 #[test]

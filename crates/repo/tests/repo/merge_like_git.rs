@@ -103,7 +103,7 @@ fn compare(fixture: &Fixture, pairs: &[(ObjectId, ObjectId)], union: bool, seed:
             (Ok(Merged::Clean { tree, .. }), Some(0)) => {
                 assert_eq!(tree.to_string().as_bytes(), &expected.stdout[..40], "{case}")
             }
-            (Ok(Merged::Conflict { paths, hunks }), Some(1)) => {
+            (Ok(Merged::Conflict { paths, hunks, .. }), Some(1)) => {
                 assert!(!paths.is_empty() && hunks.contains("CONFLICT"), "{case}");
                 merger.tree_keeping_onto(ours, theirs).unwrap();
                 conflicts += 1;

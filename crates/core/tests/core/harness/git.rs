@@ -25,14 +25,20 @@ pub enum Effect {
 #[derive(Clone, Debug)]
 pub struct Edit {
     pub path: String,
+    /// Absent for an edit of the whole file.
+    pub line: Option<u32>,
     pub effect: Effect,
 }
 
 pub fn edit(path: &str) -> Edit {
-    Edit { path: path.into(), effect: Effect::Harmless }
+    Edit { path: path.into(), line: None, effect: Effect::Harmless }
 }
 
 impl Edit {
+    pub fn at(self, line: u32) -> Self {
+        Self { line: Some(line), ..self }
+    }
+
     pub fn that(self, effect: Effect) -> Self {
         Self { effect, ..self }
     }
@@ -101,11 +107,16 @@ impl Git {
         paths.into_iter().cloned().collect()
     }
 
-    /// Any two edits of one file conflict, unless one side has seen both.
+    /// Any two edits of one line conflict, unless one side has seen both.
     fn clash(&self, ours: &Tree, theirs: &Tree) -> Option<Clash> {
-        let (mut paths, others) = (self.paths(theirs, ours), self.paths(ours, theirs));
-        paths.retain(|path| others.contains(path));
-        (!paths.is_empty()).then(|| Clash { paths, ..Clash::default() })
+        let meets = |edit: &&Edit| {
+            let mut others = ours.difference(theirs).map(|commit| self.edit(*commit));
+            others.any(|other| other.path == edit.path && edit.line.zip(other.line).is_none_or(|(a, b)| a == b))
+        };
+        let edits: Vec<&Edit> = theirs.difference(ours).map(|commit| self.edit(*commit)).filter(meets).collect();
+        let paths: BTreeSet<String> = edits.iter().map(|edit| edit.path.clone()).collect();
+        let lines = edits.iter().filter_map(|edit| Some((edit.path.clone(), (edit.line?, edit.line?)))).collect();
+        (!paths.is_empty()).then(|| Clash { paths: paths.into_iter().collect(), lines, ..Clash::default() })
     }
 
     fn effects(&self, tree: &Tree) -> Vec<Effect> {

@@ -113,7 +113,8 @@ impl Team {
     #[track_caller]
     pub fn resolve(&mut self, change: ChangeId) -> ChangeId {
         let (author, commit) = (self.log(change).author.clone(), self.log(change).work.commit);
-        self.submit_on(&author, &[commit, self.run().main], edit(&self.git.edit(commit).path))
+        let again = self.git.edit(commit).clone().that(Effect::Harmless);
+        self.submit_on(&author, &[commit, self.run().main], again)
     }
 
     /// Submits an edit and sees it onto main.
