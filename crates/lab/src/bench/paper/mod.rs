@@ -127,12 +127,14 @@ async fn verify(play: &Play, judge: &Guest, landed: usize) -> Result<()> {
 
 /// Reports the share of each hour's good changes that landed in time.
 async fn judge_hours(play: &Play, judge: &Guest, check: Duration, report: &mut Report) -> Result<()> {
-    let mut waits = CHANGES_BY_HOUR.map(|_| Vec::new());
+    let (mut waits, mut unopposed, mut conflicted) = (CHANGES_BY_HOUR.map(|_| Vec::new()), Vec::new(), Vec::new());
     for (number, work) in play.works.iter().enumerate().filter(|(_, work)| !work.broken) {
         let changes = &play.tally.changes[&number];
         let (first, last) = (Fate::of(changes[0], judge).await?, Fate::of(changes[changes.len() - 1], judge).await?);
         let wait = last.landed_at_ms().map(|at| (at - first.submitted_at_ms) as f64 / check.as_millis() as f64);
-        waits[work.hour].push(wait.unwrap_or(f64::INFINITY));
+        let wait = wait.unwrap_or(f64::INFINITY);
+        waits[work.hour].push(wait);
+        if changes.len() == 1 { &mut unopposed } else { &mut conflicted }.push(wait);
     }
     let in_time = |waits: &[f64]| percent(waits.iter().filter(|wait| **wait <= DEADLINE_CHECKS).count(), waits.len());
     for (hour, of_hour) in (1..).zip(&waits) {
@@ -147,5 +149,11 @@ async fn judge_hours(play: &Play, judge: &Guest, check: Duration, report: &mut R
     report.figure("all hours", in_time(&all), "% landed").beside("the paper, of all", PAPER_MERGED);
     report.figure("however late", percent(all.iter().filter(|wait| wait.is_finite()).count(), all.len()), "% landed");
     report.figure("p95 wait", percentile(&all, 95), "check times");
+    for (which, waits) in [("with no conflict", unopposed), ("after a conflict", conflicted)] {
+        if !waits.is_empty() {
+            report.figure(format!("{which}: of {}", waits.len()), in_time(&waits), "% landed");
+            report.figure(format!("{which}: median wait"), percentile(&waits, 50), "check times");
+        }
+    }
     Ok(())
 }
