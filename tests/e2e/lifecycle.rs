@@ -26,10 +26,6 @@ async fn nothing_is_left(rig: &Rig) -> Result<()> {
     eventually("no process is left", async || Ok((processes(rig)? == 0).then_some(()))).await
 }
 
-fn kill_node(rig: &Rig) -> Result<()> {
-    signal(rig.nodes().first().context("no node runs")?.1, Signal::KILL)
-}
-
 /// `starling run` in the foreground, with one worker that starts a daemon and sleeps. Returns once that is so.
 async fn followed_run() -> Result<(Rig, Child)> {
     let rig = owner().await?;

@@ -1,5 +1,6 @@
 //! What the tests share: guests that remember all they were told, and a model whose every answer the test gives.
 
+pub use starling_lab::model::tool;
 use std::{
     collections::HashMap,
     ops::Deref,
@@ -12,7 +13,7 @@ use serde_json::{Value, json};
 use starling_api::Client;
 use starling_lab::{
     model::{Conversation, ScriptedModel, Step},
-    rig::{Guest, PATIENCE, Rig, eventually},
+    rig::{Guest, PATIENCE, Rig, Signal, eventually, signal},
 };
 use tokio::sync::mpsc;
 
@@ -177,6 +178,10 @@ pub async fn minds<const N: usize>(rig: &mut Rig) -> Result<(ScriptedModel, Stri
     Ok((model, settings, minds))
 }
 
+pub fn kill_node(rig: &Rig) -> Result<()> {
+    signal(rig.nodes().first().context("no node runs")?.1, Signal::KILL)
+}
+
 /// Gives the owner a key, and returns the settings for a team of built-in workers on this model.
 pub fn on_model(rig: &mut Rig, model: &ScriptedModel, workers: usize) -> String {
     rig.env.insert("SCRIPTED_KEY".into(), KEY.into());
@@ -185,10 +190,6 @@ pub fn on_model(rig: &mut Rig, model: &ScriptedModel, workers: usize) -> String 
          providers.scripted.url = '{}/v1'\nproviders.scripted.key_env = 'SCRIPTED_KEY'\n",
         model.url()
     )
-}
-
-pub fn tool(name: &str, args: Value) -> Step {
-    Step::Tool { name: name.into(), args }
 }
 
 impl Mind {

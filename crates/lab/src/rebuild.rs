@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::model::{Conversation, Item, Script, Step};
+use crate::model::{Conversation, Item, Script, Step, tool};
 
 /// Stands in for the time that a model takes to write a file.
 const WRITING_TIME: Duration = Duration::from_millis(500);
@@ -15,10 +15,6 @@ const WROTE: &str = "part committed";
 
 /// The solution's files: each one's path and text.
 pub struct Rebuild(pub Vec<(String, String)>);
-
-fn tool(name: &str, args: Value) -> Step {
-    Step::Tool { name: name.into(), args }
-}
 
 fn quoted(text: &str) -> String {
     format!("'{}'", text.replace('\'', r"'\''"))

@@ -1,12 +1,13 @@
 //! A run in which each worker's model follows a list of steps, and calls `done` once the list is used up.
 
+pub use starling_lab::model::tool;
 use std::{
     collections::{HashMap, VecDeque},
     sync::{Arc, Mutex},
 };
 
 use anyhow::Result;
-use serde_json::{Value, json};
+use serde_json::json;
 use starling_api::Status;
 use starling_lab::{
     model::{Conversation, ScriptedModel, Step},
@@ -14,10 +15,6 @@ use starling_lab::{
 };
 
 use crate::STARLING;
-
-pub fn tool(name: &str, args: Value) -> Step {
-    Step::Tool { name: name.into(), args }
-}
 
 pub fn send(to: &str, text: &str) -> Step {
     tool("send", json!({ "to": to, "text": text }))

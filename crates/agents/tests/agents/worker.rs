@@ -1,5 +1,6 @@
 //! A worker's side of an agent, for tests.
 
+pub use starling_lab::model::tool;
 use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -167,10 +168,6 @@ impl Team for FakeTeam {
 
 pub fn shell(command: &str) -> Step {
     Step::Shell(command.into())
-}
-
-pub fn tool(name: &str, args: Value) -> Step {
-    Step::Tool { name: name.into(), args }
 }
 
 pub async fn try_turn(agent: &mut Agent, prompt: &str) -> Result<TurnEnd, Error> {

@@ -11,7 +11,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::{PARTS, PROGRAM, Part, WORKERS};
-use crate::model::{Conversation, Item, Step};
+use crate::model::{Conversation, Item, Step, tool};
 
 /// Slow enough for a person to follow the run.
 const THINKING: Duration = Duration::from_millis(250);
@@ -24,10 +24,6 @@ pub fn script(conversation: &Conversation) -> Step {
     let name = between(&conversation.system, "You are ", ",").unwrap_or_default();
     let step = Painter { conversation, name }.next().unwrap_or_else(|| tool("context", json!({})));
     Step::After(THINKING, Box::new(step))
-}
-
-fn tool(name: &str, args: Value) -> Step {
-    Step::Tool { name: name.into(), args }
 }
 
 fn between<'a>(text: &'a str, before: &str, after: &str) -> Option<&'a str> {

@@ -15,6 +15,6 @@ mod tests;
 mod tools;
 mod wire;
 
-pub use script::{Conversation, Item, Script, Step};
+pub use script::{Conversation, Item, Script, Step, tool};
 pub use server::{SIDE_REPLY, ScriptedModel};
 pub use wire::Usage;

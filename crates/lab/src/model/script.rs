@@ -33,6 +33,11 @@ pub enum Step {
     After(Duration, Box<Step>),
 }
 
+/// A call of one of the team's tools.
+pub fn tool(name: &str, args: Value) -> Step {
+    Step::Tool { name: name.into(), args }
+}
+
 /// One entry in a conversation.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Item {

@@ -8,10 +8,11 @@ use std::{
 
 use anyhow::{Context, Result};
 use parking_lot::Mutex;
-use serde_json::{Value, json};
+use serde_json::json;
 use starling_api::Status;
 
 use super::{Rig, eventually};
+pub use crate::model::tool;
 use crate::model::{Conversation, Item, ScriptedModel, Step};
 
 /// The only key that the model accepts.
@@ -28,11 +29,6 @@ pub struct Stage {
 struct Part {
     steps: VecDeque<Step>,
     requests: Vec<Conversation>,
-}
-
-/// A call of one of the team's tools.
-pub fn tool(name: &str, args: Value) -> Step {
-    Step::Tool { name: name.into(), args }
 }
 
 /// A call of the agent's own shell.

@@ -6,12 +6,12 @@ use std::{
 };
 
 use rand::{Rng, rngs::SmallRng};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::agenda::{Agenda, FILES, Task, Work};
 use crate::{
     bench::workload::{path, phrase, random, touched},
-    model::{Conversation, Step},
+    model::{Conversation, Step, tool},
 };
 
 /// How often a worker looks whether the rest of the team has started.
@@ -84,10 +84,6 @@ fn numbers<'a>(text: &'a str, before: &'a str, after: &'a str) -> impl Iterator<
         let (digits, rest) = rest.split_at(rest.find(|c: char| !c.is_ascii_digit())?);
         digits.parse().ok().filter(|_| rest.starts_with(after))
     })
-}
-
-fn tool(name: &str, args: Value) -> Step {
-    Step::Tool { name: name.into(), args }
 }
 
 /// What a worker does that has nothing left to do.
