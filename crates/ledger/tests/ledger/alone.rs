@@ -149,7 +149,12 @@ async fn a_log_with_a_hole_is_whole_or_refused_as_damaged() {
         match cluster.start(1).await.map_err(|error| format!("{error:#}")) {
             Ok(()) => assert!(cluster.content(1) == before),
             Err(said) => {
-                assert!(["damaged", "corrupt", "cannot replay"].iter().any(|words| said.contains(words)), "{said}")
+                assert!(
+                    ["missing or damaged", "corruption encountered", "cannot replay"]
+                        .iter()
+                        .any(|words| said.contains(words)),
+                    "{said}"
+                )
             }
         }
     }

@@ -21,7 +21,7 @@ use crate::refuse;
 
 const VOTERS_MAX: usize = 5;
 /// In a node's last words, these mean that it will never start from this disk again.
-const DAMAGE: [&str; 3] = ["missing or damaged", "cannot replay the ledger", "corrupt"];
+const DAMAGE: [&str; 3] = ["missing or damaged", "cannot replay the ledger", "corruption encountered"];
 
 impl Cluster {
     pub(super) async fn converge(&mut self, inventory: &Inventory) -> anyhow::Result<()> {
