@@ -1,6 +1,6 @@
 //! A worker's clone: how it is furnished, what it may touch, and how its work is submitted.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde_json::json;
 use starling_lab::{
     model::Step,
@@ -47,6 +47,27 @@ async fn submit_takes_the_committed_head_and_refuses_uncommitted_edits() -> Resu
     has(&w1.calls("submit", work).await?, &["Change 1 is landed."]);
     let own_packs = w1.runs("git pull -q && git fsck --strict && cat .git/objects/info/alternates").await?;
     has(&own_packs, &["/objects"]);
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_lost_clone_comes_back_with_what_was_submitted_and_what_was_edited_after() -> Result<()> {
+    let mut rig = owner().await?;
+    let (_model, settings, [mut w1]) = minds(&mut rig).await?;
+    rig.start(&settings, &["--check", "test ! -e broken"]).await?;
+    let clone = std::path::PathBuf::from(w1.runs("touch broken; git add -A; git commit -qm A; pwd").await?.trim());
+    let lose_clone = async |w1: &mut Mind| {
+        w1.takes(Step::Say("So far.".into())).await?;
+        kill_node(&rig)?;
+        w1.forgets();
+        std::fs::remove_dir_all(clone.parent().context("it is in the worker's directory")?)?;
+        rig.starling(&["resume", "--detach"]).await?;
+        w1.runs("git status -s; git log -1 --format='At %s'").await
+    };
+    w1.calls("submit", json!({ "summary": "Break it" })).await?;
+    assert!(lose_clone(&mut w1).await?.starts_with("At A"));
+    w1.runs("git commit -q --allow-empty -m B && starling tool submit --summary Again && touch late").await?;
+    has(&lose_clone(&mut w1).await?, &["?? late\nAt B"]);
     Ok(())
 }
 

@@ -18,7 +18,7 @@ use crate::{
     machine,
     runner::{check::Bench, excerpt::excerpt},
     settings::{Api, Assignment, Settings},
-    site::{Site, open_sandbox},
+    site::{Site, Tenant, open_sandbox},
 };
 
 /// The first with `merge-tree --write-tree`.
@@ -95,7 +95,7 @@ impl Node {
         if site.settings.agents.contains_key(agent) {
             return Ok((Grade::Ok, format!("{agent}: your own, {program}")));
         }
-        let sandbox = open_sandbox(self.policy(site, &site.dir.join("doctor"), "workers")?).await?;
+        let sandbox = open_sandbox(self.policy(site, &site.dir.join("doctor"), Tenant::Worker)?).await?;
         let output = sandbox.command(program).arg("--version").run(b"", ANSWER_TIMEOUT, 1 << 16).await?;
         let said = String::from_utf8_lossy(if output.success() { &output.stdout } else { &output.stderr });
         Ok(match output.success() {

@@ -50,6 +50,13 @@ pub(crate) struct Site {
     busy: AtomicUsize,
 }
 
+/// Whom a sandbox is for.
+#[derive(Clone, Copy)]
+pub(crate) enum Tenant {
+    Worker,
+    Check,
+}
+
 /// Marks an agent or a check as running, until dropped.
 pub(crate) struct Busy(Arc<Site>);
 
@@ -139,13 +146,19 @@ impl Node {
         Ok(self.sites.lock().entry(run.clone()).or_insert(Arc::new(site)).clone())
     }
 
-    /// The rules for a worker or a check whose directories are under `place`. Sandboxes with the same `caches` share
-    /// downloads, so workers and checks never do.
-    pub(crate) fn policy(&self, site: &Site, place: &Path, caches: &str) -> Result<Policy> {
+    /// The rules for a worker or a check whose directories are under `place`.
+    pub(crate) fn policy(&self, site: &Site, place: &Path, tenant: Tenant) -> Result<Policy> {
+        // Workers and checks share no downloads. On a busy host the node goes first, and then the checks: workers that
+        // slowed the queue down would only make more for it to do.
+        let (caches, niceness) = match tenant {
+            Tenant::Worker => ("workers", 12),
+            Tenant::Check => ("checks", 5),
+        };
         let bin = machine::bin_dir(&self.dir);
         let own = [self.objects(&site.id)?.store.objects_dir(), bin.join("starling").canonicalize().map_err(internal)?];
         let policy = Policy {
             caches: Some(site.dir.join("caches").join(caches)),
+            niceness,
             read: own.into(),
             path_first: vec![bin.clone()],
             hidden: [self.dir.clone(), site.repository.clone()].into_iter().chain(self.config.hidden.clone()).collect(),

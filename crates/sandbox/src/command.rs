@@ -103,6 +103,7 @@ impl Command {
             env: env.into_iter().collect(),
             dir: sandbox.dir.clone().into(),
             memory_bytes: sandbox.memory_bytes,
+            niceness: sandbox.niceness,
         })
     }
 }

@@ -30,6 +30,8 @@ pub struct Policy {
     pub hidden: Vec<PathBuf>,
     /// The most memory that one command's process tree may hold before it is ended.
     pub memory_bytes: Option<u64>,
+    /// Added to our own, so that the programs give way to us.
+    pub niceness: i32,
     /// Which network the programs see.
     pub network: Network,
 }
@@ -56,6 +58,7 @@ impl Policy {
             path_first: Vec::new(),
             hidden: Vec::new(),
             memory_bytes: None,
+            niceness: 0,
             network: Network::Host,
         }
     }

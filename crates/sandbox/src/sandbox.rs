@@ -21,6 +21,7 @@ pub(crate) struct Prepared {
     /// `None` when unconfined.
     pub access: Option<Access>,
     pub memory_bytes: Option<u64>,
+    pub niceness: i32,
     pub network: Option<PrivateNetwork>,
 }
 
@@ -52,8 +53,8 @@ impl Sandbox {
         let settings = home::prepare(&policy, &owner)?;
         let env = environment::build(&policy, &owner, network.as_ref().map(PrivateNetwork::proxy))?;
         let access = policy.confine.then(|| Access::new(&policy, owner, &env, settings));
-        let Policy { helper, dir, home, memory_bytes, .. } = policy;
-        Ok(Self(Arc::new(Prepared { helper, dir, home, env, access, memory_bytes, network })))
+        let Policy { helper, dir, home, memory_bytes, niceness, .. } = policy;
+        Ok(Self(Arc::new(Prepared { helper, dir, home, env, access, memory_bytes, niceness, network })))
     }
 
     /// The working directory, with links resolved.

@@ -44,6 +44,7 @@ pub struct Job {
     /// `None` runs the program unconfined.
     pub grants: Option<Grants>,
     pub memory_bytes: Option<u64>,
+    pub niceness: i32,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -24,7 +24,7 @@ use crate::{
     Node, blocking,
     files::File,
     objects::{git_id, oid},
-    site::{Site, open_sandbox},
+    site::{Site, Tenant, open_sandbox},
     worker::furnish,
 };
 
@@ -158,7 +158,7 @@ impl Bench {
 
     /// Makes the bench hold exactly this commit and the copied files.
     async fn lay_out(&self, merger: Merger, commit: Oid) -> anyhow::Result<(Merger, Sandbox)> {
-        let (policy, state) = (self.node.policy(&self.site, &self.place, "checks")?, self.place.join("checkout"));
+        let (policy, state) = (self.node.policy(&self.site, &self.place, Tenant::Check)?, self.place.join("checkout"));
         let (tree, tmp, checking_out) =
             (policy.dir.clone(), policy.tmp.clone(), self.checkout.clone().lock_owned().await);
         let merger = blocking(move || {

@@ -9,6 +9,7 @@ use super::{Turn, unexpected};
 use crate::{
     Result, blocking,
     objects::{git_id, oid, repo_failure},
+    worker::Unsaved,
 };
 
 /// Paths that one change may touch. They travel in the ledger.
@@ -81,6 +82,9 @@ impl Turn<'_> {
         if call.branch.is_none() {
             // A checkpoint reports only when the files change, so peers would still be warned of what is submitted.
             site.meter.books.lock().edited.insert(self.me().clone(), Vec::new());
+            if let Some(desk) = site.desks.lock().get(self.me()) {
+                desk.signs.lock().unsaved = Some(Unsaved::Submitted(commit));
+            }
         }
         self.view(|view| Ok(super::changes::change_json(view, &site.words, view.history.changes.get(change)?)))
     }

@@ -7,7 +7,7 @@ use std::{
 
 use parking_lot::Mutex;
 use starling_agents::Activity;
-use starling_core::{Name, run::Doing};
+use starling_core::{Name, Oid, run::Doing};
 use starling_gateway::{Outcome, Progress};
 use tokio::sync::Notify;
 
@@ -39,10 +39,21 @@ pub(crate) struct Signs {
     pub failing: bool,
     /// How the turn's last model call ended.
     pub last_call: Option<Outcome>,
-    /// Whether its files may have changed since the last checkpoint.
-    pub touched: bool,
+    pub unsaved: Option<Unsaved>,
+    /// Whether the tool in progress is one that can edit files.
+    may_edit: bool,
+    /// Whether the last checkpoint that began has yet to succeed. It may have failed, or been cancelled.
+    pub is_saving: bool,
     /// Whether its conversation was compacted, so that the next result must restore its brief.
     pub brief_due: bool,
+}
+
+/// What may have happened to a clone since its last checkpoint.
+#[derive(Clone, Copy)]
+pub(crate) enum Unsaved {
+    Anything,
+    /// It holds this commit and no more, and a majority of the nodes have that.
+    Submitted(Oid),
 }
 
 impl Desk {
@@ -56,7 +67,9 @@ impl Desk {
             tools_open: 0,
             failing: false,
             last_call: None,
-            touched: false,
+            unsaved: None,
+            may_edit: false,
+            is_saving: false,
             brief_due: false,
         };
         let desk = Arc::new(Self {
@@ -103,6 +116,15 @@ impl Desk {
         signs.calls_waiting + signs.calls_streaming == 0 && signs.last_alive.elapsed() > span
     }
 
+    /// What a checkpoint that begins now has to save.
+    pub(super) fn take_unsaved(&self) -> Option<Unsaved> {
+        let mut signs = self.signs.lock();
+        let known = signs.unsaved.take();
+        let unsaved = if signs.may_edit || signs.is_saving { Some(Unsaved::Anything) } else { known };
+        signs.is_saving = unsaved.is_some();
+        unsaved
+    }
+
     pub fn alive(&self) {
         let mut signs = self.signs.lock();
         (signs.last_alive, signs.failing) = (Instant::now(), false);
@@ -137,9 +159,14 @@ impl Desk {
             Activity::ToolStarted { name, .. } => {
                 signs.tools_open += 1;
                 signs.failing = false;
-                signs.touched |= !starling_api::tools::NAMES.contains(&name.as_str());
+                signs.may_edit = !starling_api::tools::NAMES.contains(&name.as_str());
             }
-            Activity::ToolEnded { .. } => signs.tools_open = signs.tools_open.saturating_sub(1),
+            Activity::ToolEnded { .. } => {
+                signs.tools_open = signs.tools_open.saturating_sub(1);
+                if std::mem::take(&mut signs.may_edit) {
+                    signs.unsaved = Some(Unsaved::Anything);
+                }
+            }
             Activity::Compacted => signs.brief_due = !restores_brief,
             _ => {}
         }

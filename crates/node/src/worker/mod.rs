@@ -12,7 +12,7 @@ pub(crate) mod workspace;
 
 use std::{sync::Arc, time::Duration};
 
-pub(crate) use desk::Desk;
+pub(crate) use desk::{Desk, Unsaved};
 use starling_core::run::{Doing, Phase, Standing, Trouble};
 use tokio_util::sync::CancellationToken;
 

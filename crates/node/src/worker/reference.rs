@@ -21,7 +21,7 @@ use starling_sandbox::{Network, Outside, Sandbox};
 use super::workspace::Workspace;
 use crate::{
     Node, Pass, Result, blocking, internal,
-    site::{Site, open_sandbox},
+    site::{Site, Tenant, open_sandbox},
 };
 
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -91,7 +91,7 @@ impl Node {
 
     /// The worker's clone and temporary files, but neither its token nor any network.
     async fn reference_sandbox(&self, site: &Site, workspace: &Workspace, copy: &Path) -> anyhow::Result<Sandbox> {
-        let mut policy = self.policy(site, &workspace.place, "workers")?;
+        let mut policy = self.policy(site, &workspace.place, Tenant::Worker)?;
         (policy.home, policy.caches) = (workspace.place.join("reference-home"), None);
         policy.network = Network::Private { forward: Vec::new(), outside: Outside::Offline };
         policy.read.push(copy.to_owned());

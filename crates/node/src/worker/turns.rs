@@ -15,7 +15,7 @@ use starling_core::{
 use starling_gateway::Outcome;
 use tokio_util::sync::CancellationToken;
 
-use super::{Leave, Worker, furnish, workspace::Workspace};
+use super::{Leave, Unsaved, Worker, furnish, workspace::Workspace};
 use crate::{inbox::Ask, runner::excerpt::excerpt};
 
 const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(20);
@@ -62,6 +62,7 @@ impl<'a> Turns<'a> {
             let worked = self.work(&workspace).await;
             desk.workspace.lock().take();
             if self.cause == Cause::Interrupted {
+                desk.signs.lock().unsaved = Some(Unsaved::Anything);
                 worker.checkpoint(&workspace).await;
             }
             worked
@@ -151,7 +152,7 @@ impl<'a> Turns<'a> {
                 tokio::time::sleep(STOP_GRACE).await;
             } => return Err(Halt::Stopped),
         };
-        desk.signs.lock().touched |= !preset.builtin;
+        worker.doubt_clone(preset);
         if matches!(worker.leave(), Leave::Stop | Leave::Blocked) {
             return Err(Halt::Stopped);
         }
@@ -222,8 +223,7 @@ impl<'a> Turns<'a> {
                 cancel.cancel();
             }
             if saved_at.elapsed() >= CHECKPOINT_INTERVAL {
-                // Only the built-in loop reports every change that it may have made.
-                desk.signs.lock().touched |= !preset.builtin;
+                self.worker.doubt_clone(preset);
                 self.worker.checkpoint(workspace).await;
                 saved_at = Instant::now();
             }
@@ -283,14 +283,21 @@ impl Worker {
         }
     }
 
+    /// Only the built-in loop reports every change that it may have made.
+    fn doubt_clone(&self, preset: &Preset) {
+        if !preset.builtin {
+            self.desk.signs.lock().unsaved = Some(Unsaved::Anything);
+        }
+    }
+
     /// Saves and replicates the clone's work if it may have changed. A failure costs only this checkpoint.
     async fn checkpoint(&self, workspace: &Workspace) {
-        if !std::mem::take(&mut self.desk.signs.lock().touched) && self.leave() != Leave::Stop {
-            return;
-        }
-        if let Err(error) = workspace.checkpoint(&self.node, &self.site).await {
-            self.desk.signs.lock().touched = true;
-            self.desk.transcript.note("starling", &format!("The work could not be checkpointed: {error:#}"));
+        let Some(unsaved) = self.desk.take_unsaved() else { return };
+        match workspace.checkpoint(&self.node, &self.site, unsaved).await {
+            Ok(()) => self.desk.signs.lock().is_saving = false,
+            Err(error) => {
+                self.desk.transcript.note("starling", &format!("The work could not be checkpointed: {error:#}"))
+            }
         }
     }
 }

@@ -13,12 +13,12 @@ use starling_core::{Code, Name, Oid, text};
 use starling_sandbox::Sandbox;
 use tokio::sync::Semaphore;
 
-use super::furnish;
+use super::{Unsaved, furnish};
 use crate::{
     Node, Pass,
     files::File,
     internal, machine,
-    site::{Site, open_sandbox},
+    site::{Site, Tenant, open_sandbox},
 };
 
 const SCRIPT_TIMEOUT: Duration = Duration::from_secs(10 * 60);
@@ -95,7 +95,7 @@ impl Workspace {
 
         let cloning = CLONING.acquire().await?;
         let (url, token) = (format!("http://{}", node.address), node.tokens.member(pass));
-        let mut policy = node.policy(site, &place, "workers")?;
+        let mut policy = node.policy(site, &place, Tenant::Worker)?;
         let variables = [("STARLING_URL", &*url), ("STARLING_TOKEN", &*token), ("STARLING_WORKER", &**name)];
         policy.env.extend(variables.map(|(variable, value)| (variable.to_owned(), value.to_owned())));
         let sandbox = open_sandbox(policy).await?;
@@ -114,7 +114,11 @@ impl Workspace {
                 let bytes = node.read_file(run, &checkpoint).await?;
                 let (lines, pack) = lines_and_pack(&bytes);
                 saved = lines.into_iter().next().unwrap_or_default();
-                script(&sandbox, include_str!("scripts/restore.sh"), &[&saved], pack)
+                if pack.is_empty() {
+                    node.obtain(run, &[saved.parse().context("the checkpoint is damaged")?]).await?;
+                }
+                let source = if pack.is_empty() { "submitted" } else { "packed" };
+                script(&sandbox, include_str!("scripts/restore.sh"), &[&saved, source], pack)
                     .await
                     .context("cannot restore the checkpoint")?;
             }
@@ -148,9 +152,12 @@ impl Workspace {
     }
 
     /// Saves unsubmitted commits and uncommitted edits, without touching the worker's index or history.
-    pub(super) async fn checkpoint(&self, node: &Arc<Node>, site: &Site) -> anyhow::Result<()> {
+    pub(super) async fn checkpoint(&self, node: &Arc<Node>, site: &Site, unsaved: Unsaved) -> anyhow::Result<()> {
         let (file, before) = (File::Checkpoint(self.name.clone()), self.saved());
-        let output = script(&self.sandbox, include_str!("scripts/checkpoint.sh"), &[&before], b"").await?;
+        let output = match unsaved {
+            Unsaved::Anything => script(&self.sandbox, include_str!("scripts/checkpoint.sh"), &[&before], b"").await?,
+            Unsaved::Submitted(head) => format!("{head}\n\n").into_bytes(),
+        };
         let (lines, _) = lines_and_pack(&output);
         let Some((commit, edited)) = lines.split_first() else { return Ok(()) };
         let edited =

@@ -15,7 +15,7 @@ use crate::wire::Grants;
 /// The newest rights that we handle. On an older kernel the library leaves out what it lacks.
 const NEWEST: ABI = ABI::V9;
 
-/// No `/dev/pts`, which would open the owner's terminals. `/dev/tty` leads nowhere in a new session.
+/// No `/dev/pts`, which would open the owner's terminals. `/dev/tty` leads nowhere: the helper sees to that.
 const DEVICES: [&str; 6] = ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
 
 /// Enough for POSIX semaphores, which Python's locks use, but not to list what others keep in `/dev/shm`.

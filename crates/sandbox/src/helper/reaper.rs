@@ -18,18 +18,21 @@ use crate::{Exit, tree};
 
 /// The code of a program that we ended.
 const KILLED: i32 = 128 + libc::SIGKILL;
-/// A host full of builds must still leave its node the time to answer its peers.
-const NICENESS: i32 = 5;
 
 pub fn run(job: Job, descriptors: Vec<OwnedFd>, lifeline: &UnixStream) -> io::Result<Exit> {
-    // Ctrl-C in the owner's terminal must not reach us, and orphans must come to us rather than to init.
-    process::setsid()?;
+    // The owner's terminal must stay out of reach. Otherwise we keep the session: where Linux shares the processor
+    // among sessions, each of a hundred commands would get as much as the whole node, whatever its niceness.
+    match File::open("/dev/tty").err().and_then(|error| Errno::from_io_error(&error)) {
+        Some(Errno::NXIO) => process::setpgid(None, None)?,
+        _ => drop(process::setsid()?),
+    }
+    // Orphans must come to us rather than to init.
     process::set_child_subreaper(Some(process::getpid()))?;
     let signals = catch_signals()?;
     let mut memory = MemoryWatch::new(job.memory_bytes);
     let program = start(job, descriptors)?;
     let code = watch(program, lifeline, &signals, &mut memory);
-    end_descendants();
+    end_descendants(program);
     Ok(Exit { code: code?, peak_memory_bytes: memory.peak_bytes(), out_of_memory: memory.exceeded() })
 }
 
@@ -47,8 +50,8 @@ fn start(job: Job, descriptors: Vec<OwnedFd>) -> io::Result<Pid> {
     let mut ruleset = job.grants.as_ref().map(confine::ruleset).transpose().map_err(io::Error::other)?;
     let prepare = move || {
         // In a group of its own, the program's `kill 0` spares us.
-        process::setsid()?;
-        process::nice(NICENESS)?;
+        process::setpgid(None, None)?;
+        process::nice(job.niceness)?;
         process::set_parent_process_death_signal(Some(Signal::KILL))?;
         // SAFETY: the set is initialised, and `close_range` with this flag closes nothing before `execve`.
         unsafe {
@@ -96,10 +99,10 @@ fn code_of(status: WaitStatus) -> i32 {
 }
 
 /// Kills one generation at a time: only our own children's ids cannot be reused under us, and theirs become ours.
-fn end_descendants() {
+fn end_descendants(program: Pid) {
     while !matches!(process::wait(WaitOptions::NOHANG), Err(Errno::CHILD)) {
         let children = tree::children(std::process::id()).into_iter().filter_map(|pid| Pid::from_raw(pid as i32));
-        let killed: Vec<Pid> = children.filter(|&child| kill(child)).collect();
+        let killed: Vec<Pid> = children.filter(|&child| kill(child, program)).collect();
         if killed.is_empty() {
             // What is left runs as another user, which only an unconfined program can arrange.
             return;
@@ -110,10 +113,15 @@ fn end_descendants() {
     }
 }
 
-fn kill(child: Pid) -> bool {
-    // A whole group dies at once, so it cannot outrun us by forking. No descendant can join our own group,
-    // since the program starts in another session.
-    if let Ok(group) = process::getpgid(Some(child)) {
+#[allow(unsafe_code)]
+fn kill(child: Pid, program: Pid) -> bool {
+    // SAFETY: the call only returns a number. That is 0 if the session began outside our PID namespace.
+    let is_apart = unsafe { libc::getsid(child.as_raw_pid()) != libc::getsid(0) };
+    // A whole group dies at once, so it cannot outrun us by forking. In our own session, which no process can return
+    // to, a descendant may have joined a group that is not the tree's.
+    if let Ok(group) = process::getpgid(Some(child))
+        && (is_apart || [child, program].contains(&group))
+    {
         let _ = process::kill_process_group(group, Signal::KILL);
     }
     process::kill_process(child, Signal::KILL).is_ok()

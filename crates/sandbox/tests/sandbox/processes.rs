@@ -120,6 +120,45 @@ async fn killing_the_owner_ends_the_tree() {
     eventually(|| alive(&pids) == 0).await;
 }
 
+/// Whether this is the run of `test` that `launcher`, a shell command, starts as `$TEST`. If not, that run has passed.
+async fn is_started_by(launcher: &str, test: &str) -> bool {
+    if std::env::var_os("TEST").is_some_and(|command| command.to_string_lossy().ends_with(test)) {
+        return true;
+    }
+    let again = format!("{} --exact processes::{test}", std::env::current_exe().unwrap().display());
+    let mut launch = tokio::process::Command::new("sh");
+    launch.args(["-c", launcher]).env("TEST", again).env("SHELL", "/bin/sh");
+    let output = launch.stdin(Stdio::null()).output().await.unwrap();
+    assert!(String::from_utf8_lossy(&output.stdout).contains("1 passed"), "{output:?}");
+    false
+}
+
+/// Niceness counts only within a session, where Linux groups processes by session.
+#[tokio::test]
+async fn a_program_gives_way_to_its_owner_and_cannot_take_it_along() {
+    if is_started_by("setsid -w $TEST", "a_program_gives_way_to_its_owner_and_cannot_take_it_along").await {
+        let (scene, owner) = (Scene::new(), std::process::id());
+        let sandbox = scene.sandbox(|policy| policy.niceness = 7);
+        let niceness = (rustix::process::nice(0).unwrap() + 7).min(19);
+        assert_eq!(scene.allowed(&sandbox, "cut -d' ' -f6,19 /proc/$$/stat").await, format!("{owner} {niceness}"));
+
+        let joins = format!("setpgrp(0, {owner}) or die; print qq($$\\n); close STDOUT; sleep 600");
+        let left_behind = scene.allowed(&sandbox, &format!("echo $(perl -e '{joins}' &)")).await;
+        assert!(left_behind.parse::<u32>().is_ok(), "{left_behind}");
+        assert_eq!(alive(&[left_behind]), 0);
+    }
+}
+
+#[tokio::test]
+async fn the_owners_terminal_is_out_of_reach() {
+    if is_started_by("script -qec \"$TEST\" /dev/null", "the_owners_terminal_is_out_of_reach").await {
+        let scene = Scene::new();
+        assert!(std::fs::File::open("/dev/tty").is_ok());
+        let (code, text) = run(scene.sandbox(|_| {}).shell("cat </dev/tty")).await;
+        assert!(code != 0 && text.contains("No such device"), "{text}");
+    }
+}
+
 #[tokio::test]
 async fn a_working_tree_is_busy_and_a_waiting_one_is_not() {
     let scene = Scene::new();

@@ -1,5 +1,5 @@
 # Prints a commit of the working tree on top of HEAD, the files edited since the last submission, an empty line, and a
-# pack of what main lacks. Prints nothing if the commit would be $1 again, or if there has never been any work.
+# pack of what main lacks. Prints nothing if $1 already holds the same, or if there has never been any work.
 # It uses an index and an object directory of its own, so the clone is left as it was.
 set -eu
 scratch=$(mktemp -d)
@@ -8,13 +8,15 @@ mkdir "$scratch/objects"
 cp -p .git/index "$scratch/index" 2>/dev/null || :
 export GIT_INDEX_FILE="$scratch/index" GIT_OBJECT_DIRECTORY="$scratch/objects"
 export GIT_ALTERNATE_OBJECT_DIRECTORIES="$PWD/.git/objects"
-head=$(git rev-list -1 --no-commit-header --format='%T @%ct +0000' HEAD --)
+about=$(git rev-list -1 --no-commit-header --format='%H %T,@%ct +0000' HEAD --)
+head=${about%%,*} date=${about#*,}
 # The same files give the same commit. Git walks by date, so one older than HEAD would have it read all history.
-export GIT_AUTHOR_DATE="${head#* }" GIT_COMMITTER_DATE="${head#* }"
+export GIT_AUTHOR_DATE="$date" GIT_COMMITTER_DATE="$date"
 git add -A
 tree=$(git write-tree)
-if [ -z "$1" ] && [ "${head%% *}" = "$tree" ] && git merge-base --is-ancestor HEAD origin/main; then
-    exit
+if [ "${head#* }" = "$tree" ] && [ ! -f .git/MERGE_HEAD ]; then
+    if [ "$1" = "${head% *}" ]; then exit; fi
+    if [ -z "$1" ] && git merge-base --is-ancestor HEAD origin/main; then exit; fi
 fi
 if [ -f .git/MERGE_HEAD ]; then
     commit=$(git commit-tree -p HEAD -p MERGE_HEAD -m checkpoint "$tree")

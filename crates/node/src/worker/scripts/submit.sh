@@ -1,6 +1,6 @@
 # Prints HEAD, an empty line, and a pack of HEAD's objects that are not borrowed from the node.
 set -eu
-edits=$(git --no-optional-locks status --porcelain)
+edits=$(git --no-optional-locks status --porcelain --untracked-files=normal)
 if [ -n "$edits" ]; then
     printf '%s\n' "$edits" | head -n 20 >&2
     exit 3
