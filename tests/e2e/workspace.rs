@@ -72,6 +72,23 @@ async fn a_lost_clone_comes_back_with_what_was_submitted_and_what_was_edited_aft
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn locks_that_a_killed_git_left_hold_nothing_up() -> Result<()> {
+    let mut rig = owner().await?;
+    let (_model, settings, [mut w1]) = minds(&mut rig).await?;
+    rig.start(&settings, &[]).await?;
+    w1.runs("touch own.lock; git add -A; git commit -qm A; git switch -qc my/topic; mkdir .git/refs/starling").await?;
+    w1.runs("cd .git; touch index.lock refs/heads/my/topic.lock refs/starling/submitted.lock").await?;
+    has(&w1.calls("submit", json!({ "summary": "Add a" })).await?, &["Change 1 is"]);
+    w1.takes(Step::Say("So far.".into())).await?;
+    kill_node(&rig)?;
+    w1.forgets();
+    rig.starling(&["resume", "--detach"]).await?;
+    let after = w1.runs("git commit -q --allow-empty -m B && ls own.lock && git log -1 --format='At %s'").await?;
+    assert!(after.starts_with("own.lock\nAt B"), "{after}");
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn workers_are_warned_of_each_others_edits_and_of_mains() -> Result<()> {
     let mut rig = owner().await?;
     let (_model, settings, [mut w1, mut w2]) = minds(&mut rig).await?;

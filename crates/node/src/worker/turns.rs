@@ -142,18 +142,20 @@ impl<'a> Turns<'a> {
         desk.transcript.note("prompt", prompt);
         desk.begin_turn();
         self.cause = Cause::Interrupted;
-        let cancel = CancellationToken::new();
+        let halt = CancellationToken::new();
+        let cancel = halt.child_token();
         let ended = tokio::select! {
             ended = agent.turn(prompt, cancel.clone()) => ended,
             () = self.watch(workspace, preset, &cancel) => unreachable!("the watch never ends"),
             () = async {
                 worker.until(|leave| matches!(leave, Leave::Stop | Leave::Blocked)).await;
-                cancel.cancel();
+                halt.cancel();
                 tokio::time::sleep(STOP_GRACE).await;
             } => return Err(Halt::Stopped),
         };
         worker.doubt_clone(preset);
-        if matches!(worker.leave(), Leave::Stop | Leave::Blocked) {
+        // A lease may be back already, but the commands that were killed have left their locks.
+        if halt.is_cancelled() || matches!(worker.leave(), Leave::Stop | Leave::Blocked) {
             return Err(Halt::Stopped);
         }
         let last_call = desk.signs.lock().last_call.take();

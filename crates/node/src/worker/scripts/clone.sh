@@ -25,5 +25,5 @@ if [ "$mode" = new ]; then
     git reset -q --hard "$main"
 else
     # Nothing runs in the clone now, so these were left by a process that was killed.
-    rm -f .git/*.lock .git/refs/heads/*.lock .git/refs/remotes/origin/*.lock
+    find .git -path '.git/objects/??' -prune -o -name '*.lock' -type f -exec rm -f {} +
 fi

@@ -8,4 +8,6 @@ fi
 head=$(git rev-parse --verify HEAD)
 printf '%s\n\n' "$head"
 printf '%s\n^origin/main\n' "$head" | git pack-objects -q --revs --local --stdout
-git update-ref refs/starling/submitted "$head"
+# Only Starling writes this ref, so a lock on it is that of a submission that was cut off.
+mark() { git update-ref refs/starling/submitted "$head"; }
+mark 2>/dev/null || { rm -f .git/refs/starling/submitted.lock && mark; }
