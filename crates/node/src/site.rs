@@ -151,8 +151,8 @@ impl Node {
         // Workers and checks share no downloads. On a busy host the node goes first, and then the checks: workers that
         // slowed the queue down would only make more for it to do.
         let (caches, niceness) = match tenant {
-            Tenant::Worker => ("workers", 12),
-            Tenant::Check => ("checks", 5),
+            Tenant::Worker => ("workers", 19),
+            Tenant::Check => ("checks", 10),
         };
         let bin = machine::bin_dir(&self.dir);
         let own = [self.objects(&site.id)?.store.objects_dir(), bin.join("starling").canonicalize().map_err(internal)?];
