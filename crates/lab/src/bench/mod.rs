@@ -79,7 +79,7 @@ pub struct Options {
     #[arg(long, value_name = "N", default_value_t = 1_024, value_parser = clap::value_parser!(u32).range(2..=16_384))]
     pub workers: u32,
     /// For paper: how long one of its hours takes; a check takes a sixtieth of that
-    #[arg(long, value_name = "TIME", default_value = "300s", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "TIME", default_value = "8m", value_parser = humantime::parse_duration)]
     pub hour: Duration,
     /// For paper and calls: the percentage of the paper's load; paper plays it at the same rates
     #[arg(long, value_name = "PERCENT", default_value_t = 100, value_parser = clap::value_parser!(u32).range(1..=1_000))]

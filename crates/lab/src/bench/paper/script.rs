@@ -59,6 +59,8 @@ struct Worker {
     last: Option<Move>,
     /// How often in a row that has come to nothing.
     tries: u32,
+    /// Whether its last submission was refused for a file that a killed command left behind.
+    has_litter: bool,
     /// The latest result, by its words and its number.
     heard: Option<(&'static str, usize)>,
     /// The claim that no change has taken over.
@@ -160,7 +162,10 @@ impl Play {
                 tool("send", json!({ "to": format!("w{}", to + 1), "text": phrase(random, 20) }))
             }
             Move::Post => tool("send", json!({ "to": "#team", "text": phrase(random, 20) })),
-            Move::Edit(work) => Step::Shell(self.works[work].command(work)),
+            Move::Edit(work) => {
+                let tidy = if self.workers[me].has_litter { "git clean -fdq && " } else { "" };
+                Step::Shell(format!("{tidy}{}", self.works[work].command(work)))
+            }
             Move::Submit(work) => tool(
                 "submit",
                 json!({ "summary": format!("Work {work}"), "claim": self.workers[me].claim.filter(|_| self.workers[me].tries == 0) }),
@@ -189,7 +194,7 @@ impl Play {
                 Move::Post => fresh(" as m", ".").map(|_| tally.posts += 1),
                 Move::Edit(_) => news.contains("(no output)").then_some(()),
                 Move::Submit(work) => fresh("Change ", " is ").map(|change| {
-                    worker.claim = None;
+                    (worker.claim, worker.has_litter) = (None, false);
                     if !news.contains(&format!("Change {change} is landed")) {
                         worker.queued.insert(change, work);
                     }
@@ -201,6 +206,12 @@ impl Play {
                 tally.surprises.push(news.chars().take(300).collect());
             } else if understood.is_none() {
                 worker.next.push_front(last);
+                if let Move::Submit(work) = last
+                    && news.contains("uncommitted edits")
+                    && !std::mem::replace(&mut worker.has_litter, true)
+                {
+                    worker.next.push_front(Move::Edit(work));
+                }
                 tally.retries += 1;
             }
         }
