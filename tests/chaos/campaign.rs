@@ -16,7 +16,7 @@ use crate::{
     is_full, processes, setting,
 };
 
-/// Set for the copy of this program that runs inside the namespaces.
+/// Set for the copy of this program that runs inside the namespaces, to the file in which it says why it failed.
 const INSIDE: &str = "STARLING_CHAOS_INSIDE";
 const NEEDS: &str =
     "the campaign needs root (namespaces and loop devices), and unshare, nsenter, ip, tc, nft and mkfs.ext4";
@@ -25,15 +25,19 @@ const SHORT_PASS: [&str; 6] =
 
 #[tokio::test(flavor = "multi_thread")]
 async fn the_promises_hold_under_faults() -> Result<()> {
-    if std::env::var_os(INSIDE).is_some() {
-        return campaign().await;
+    if let Some(cause) = std::env::var_os(INSIDE) {
+        return campaign().await.or_else(|error| Ok(std::fs::write(cause, format!("{error:#}"))?));
     }
     // All mounts, links and processes go with the namespaces. The shell, as process 1, reaps the nodes.
     let mut inside = tokio::process::Command::new("unshare");
     inside.args(["--mount", "--net", "--pid", "--fork", "--kill-child", "--mount-proc", "sh", "-c", "\"$@\"; exit $?"]);
     inside.arg("sh").arg(std::env::current_exe()?).args(["campaign::", "--nocapture", "--quiet"]);
-    let status = inside.env(INSIDE, "1").kill_on_drop(true).status().await.context(NEEDS)?;
-    ensure!(status.success(), "it failed, as is told above; {NEEDS}");
+    let cause = tempfile::NamedTempFile::new()?;
+    let status = inside.env(INSIDE, cause.path()).kill_on_drop(true).status().await.context(NEEDS)?;
+    ensure!(status.success(), "it broke off, as is told above; {NEEDS}");
+    // The cause comes last, where even the end of a log shows it.
+    let cause = std::fs::read_to_string(cause)?;
+    assert!(cause.is_empty(), "{cause}");
     Ok(())
 }
 
@@ -52,7 +56,7 @@ async fn campaign() -> Result<()> {
     kinds.shuffle(&mut random);
     eprintln!("Seed {seed}, {count} nodes.");
 
-    let hosts = Hosts::start(count).await?;
+    let hosts = Hosts::start(count).await.context(NEEDS)?;
     let team = Team { builtin: Some((2, OUTSIDE.into())), ..TEAM };
     let mut trial = Trial::start(&hosts.rig, CLUSTER, hosts.doors.clone(), team, seed).await?;
     let injected = async {
@@ -72,12 +76,12 @@ async fn campaign() -> Result<()> {
         trial.surprise(error);
     }
     let verdict = trial.conclude(|| Some(processes::strays(&hosts.dirs()))).await;
-    eprintln!("\n{verdict}");
     if !verdict.passed() {
         keep_logs(&hosts, seed).await?;
     }
-    ensure!(verdict.passed(), "a promise was broken");
-    ensure!(verdict.rulings.iter().all(|ruling| ruling.checked > 0), "a promise was not exercised");
+    ensure!(verdict.passed(), "a promise was broken\n{verdict}");
+    ensure!(verdict.rulings.iter().all(|ruling| ruling.checked > 0), "a promise was not exercised\n{verdict}");
+    eprintln!("\n{verdict}");
     Ok(())
 }
 
