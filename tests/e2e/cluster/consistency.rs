@@ -3,10 +3,10 @@
 use anyhow::Result;
 use serde_json::json;
 use starling_api::Client;
-use starling_lab::rig::Guest;
+use starling_lab::rig::{Guest, Ran, eventually};
 use tokio::task::JoinSet;
 
-use super::{dir_of, scene};
+use super::{dir_of, kill, scene, up};
 use crate::nodes::*;
 
 #[tokio::test]
@@ -42,6 +42,36 @@ async fn promise_6_messages_cross_nodes_in_order() -> Result<()> {
         assert_eq!(messages.len(), 2, "{inbox:?}");
         assert!(messages.iter().zip(&texts).all(|(item, text)| item.text.contains(text)), "{inbox:?}");
     }
+    Ok(())
+}
+
+/// A node that is killed forgets the last entries that it had applied. An older copy of its ledger makes sure of that.
+#[tokio::test]
+async fn promise_6_a_node_that_restarts_behind_the_others_marks_a_repeat() -> Result<()> {
+    let (rig, cluster, ann) = scene().await?;
+    let (bob, home) = (rig.caller("bob").await?, &cluster.nodes[0]);
+    assert_eq!(bob.invitation.url, home.url);
+    let in_home = async |script: &str| {
+        let mut command = tokio::process::Command::new("sh");
+        command.args(["-ec", script]).current_dir(dir_of(&rig, &home.name));
+        Ran::of(command).await?.output()
+    };
+    let next_message = async || {
+        let inbox = bob.client.tool("board_read", &json!({})).await?.inbox;
+        Ok(inbox.into_iter().find(|item| item.kind == "message"))
+    };
+    note(&bob, "I am here").await?;
+    kill(&rig, home).await?;
+    in_home("cp -r ledger older").await?;
+    let cluster = up(&rig, 3).await?;
+    ann.call("send", json!({ "to": "bob", "text": "hello" })).await?;
+    let first = eventually("it arrives", next_message).await?;
+
+    kill(&rig, &cluster.nodes[0]).await?;
+    in_home("rm -r ledger; mv older ledger").await?;
+    up(&rig, 3).await?;
+    let again = eventually("it arrives again", next_message).await?;
+    assert_eq!((again.id, again.repeat), (first.id, true));
     Ok(())
 }
 

@@ -1,6 +1,6 @@
 //! One member's actor. It owns the only cursor in the member's letters and, for a worker, the life of its agent.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use futures::FutureExt;
 use ractor::{Actor, ActorProcessingErr, ActorRef};
@@ -22,6 +22,8 @@ use crate::{
     site::Site,
     worker,
 };
+
+const CATCH_UP_PAUSE: Duration = Duration::from_millis(100);
 
 pub(crate) enum Mail {
     Ask(Ask, oneshot::Sender<Told>),
@@ -69,6 +71,15 @@ impl Drop for Address {
 impl MemberActor {
     fn name(&self) -> &Name {
         &self.pass.caller.name
+    }
+
+    /// The member's place in its letters, and in the notes and posts.
+    fn cursors(&self, View { run, history, .. }: View) -> (Mailbox, Attention) {
+        let member = &run.members[self.name()];
+        // Nobody can have sent letters to a member that has never been heard from.
+        let is_new = member.active_at == member.started_at && member.read == 0 && member.incarnation == 1;
+        let maybe_seen = if is_new && run.clock - member.started_at < limits::SECOND { 0 } else { member.letters };
+        (Mailbox::new(member.read, maybe_seen), Attention::starting_now(run, history, is_new))
     }
 
     /// The number of the last letter before any gap.
@@ -204,13 +215,8 @@ impl Actor for MemberActor {
     type Arguments = ();
 
     async fn pre_start(&self, myself: ActorRef<Mail>, (): ()) -> Result<Inbox, ActorProcessingErr> {
-        let (kind, mailbox, attention) = self.node.view(&self.pass.run, |View { run, history, .. }| {
-            let member = &run.members[self.name()];
-            // Nobody can have sent letters to a member that has never been heard from.
-            let is_new = member.active_at == member.started_at && member.read == 0 && member.incarnation == 1;
-            let maybe_seen = if is_new && run.clock - member.started_at < limits::SECOND { 0 } else { member.letters };
-            (member.kind, Mailbox::new(member.read, maybe_seen), Attention::starting_now(run, history, is_new))
-        })?;
+        let (kind, (mailbox, attention)) =
+            self.node.view(&self.pass.run, |view| (view.run.members[self.name()].kind, self.cursors(view)))?;
         let key = (self.pass.run.clone(), self.name().clone());
         self.node.replica.residents.lock().insert(key.clone(), myself.clone());
         let leave = CancellationToken::new();
@@ -220,6 +226,18 @@ impl Actor for MemberActor {
         });
         let _address = Address(self.node.clone(), key, myself.get_id());
         Ok(Inbox { mailbox, attention, early: BTreeMap::new(), waiting: Vec::new(), leave, life, _address })
+    }
+
+    /// An earlier actor may have sent letters that this replica lacks as yet, as after a restart. Mail waits meanwhile.
+    async fn post_start(&self, _: ActorRef<Mail>, inbox: &mut Inbox) -> Result<(), ActorProcessingErr> {
+        let catch_up = async {
+            while self.node.catch_up().await.is_err() {
+                tokio::time::sleep(CATCH_UP_PAUSE).await;
+            }
+        };
+        self.node.stopping.run_until_cancelled(catch_up).await;
+        (inbox.mailbox, inbox.attention) = self.node.view(&self.pass.run, |view| self.cursors(view))?;
+        Ok(())
     }
 
     async fn handle(&self, myself: ActorRef<Mail>, mail: Mail, inbox: &mut Inbox) -> Result<(), ActorProcessingErr> {
