@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use serde_json::json;
-use starling_lab::rig::Rig;
+use starling_lab::rig::{Rig, Signal, eventually, signal};
 
 use crate::{GUESTS_ONLY, STARLING, support::*};
 
@@ -80,6 +80,31 @@ async fn promise_3_each_check_sees_the_exact_tree_and_only_ignored_caches() -> R
     let fate = ann.fate(change).await?;
     assert_eq!((&fate["state"], &fate["checks"]), (&json!("landed"), &json!(1)), "{fate}");
     assert_eq!(ann.on_main("README").await?, "clean");
+    Ok(())
+}
+
+#[tokio::test]
+async fn promise_3_a_cancelled_check_that_is_slow_to_end_cannot_touch_the_next() -> Result<()> {
+    let rig = owner().await?;
+    let (meet, grant) = meeting_place(&rig)?;
+    let helper = meet.join("helper");
+    let litters = format!("echo $PPID >{}; for _ in $(seq 1000); do : >litter; sleep 0.02; done", helper.display());
+    let check = format!("if test -e noisy; then {litters}; fi; sleep 0.3; test ! -e litter");
+    rig.start(&format!("{GUESTS_ONLY}check.runners = 1\n{grant}"), &["--check", &check]).await?;
+    let [ann, bob] = coders(&rig, ["ann", "bob"]).await?;
+    let noisy = ann.submit("Make noise", &[("noisy", "")]).await?;
+    let written = async || Ok(std::fs::read_to_string(&helper).ok().and_then(|pid| pid.trim().parse().ok()));
+    let helper = eventually("the check runs", written).await?;
+    // It is the helper that ends a check, and on a busy host it may have to wait for its turn.
+    signal(helper, Signal::STOP)?;
+    let fate = async {
+        ann.call("change", json!({ "action": "withdraw", "id": noisy })).await?;
+        bob.fate(bob.submit("Add b", &[("b", "")]).await?).await
+    };
+    let fate = fate.await;
+    signal(helper, Signal::CONT)?;
+    let fate = fate?;
+    assert_eq!((&fate["state"], &fate["checks"]), (&json!("landed"), &json!(1)), "{fate}");
     Ok(())
 }
 

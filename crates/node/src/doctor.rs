@@ -154,7 +154,7 @@ impl Node {
             return Ok((Grade::Note, "there is no commit here to run a check on".into()));
         }
         let began = Instant::now();
-        let (output, preface) = Bench::new(self.clone(), site.clone(), 0, Arc::default()).rehearse(main).await?;
+        let (output, preface) = Bench::new(self.clone(), site.clone(), false, Arc::default()).rehearse(main).await?;
         let (took, log) = (began.elapsed().as_secs_f64(), excerpt(&String::from_utf8_lossy(&output.stdout)));
         Ok(match &check.command {
             _ if !preface.is_empty() => (Grade::Fail, preface + &log),

@@ -69,6 +69,7 @@ impl Command {
         let mut descriptors =
             vec![their_stdin.as_fd(), their_stdout.as_fd(), their_stderr.as_ref().unwrap_or(&their_stdout).as_fd()];
         descriptors.extend(self.sandbox.0.network.iter().flat_map(|network| network.namespaces()));
+        descriptors.extend(self.sandbox.0.lock.as_ref().map(AsFd::as_fd));
 
         let path = &self.sandbox.0.helper;
         let (helper, lifeline) = wire::helper_command(path)?;
@@ -104,6 +105,7 @@ impl Command {
             dir: sandbox.dir.clone().into(),
             memory_bytes: sandbox.memory_bytes,
             niceness: sandbox.niceness,
+            has_lock: sandbox.lock.is_some(),
         })
     }
 }

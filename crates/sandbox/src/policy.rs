@@ -1,5 +1,7 @@
+use std::fs::File;
 use std::net::SocketAddr;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 /// What the programs of one sandbox may touch. It has no `Debug`, because `env` may hold keys.
 #[derive(Clone)]
@@ -34,6 +36,8 @@ pub struct Policy {
     pub niceness: i32,
     /// Which network the programs see.
     pub network: Network,
+    /// A locked file. It stays open, out of the programs' reach, until the sandbox and all that ran in it are gone.
+    pub lock: Option<Arc<File>>,
 }
 
 impl Policy {
@@ -60,6 +64,7 @@ impl Policy {
             memory_bytes: None,
             niceness: 0,
             network: Network::Host,
+            lock: None,
         }
     }
 }

@@ -1,5 +1,5 @@
 use std::ffi::{OsStr, OsString};
-use std::fs::DirBuilder;
+use std::fs::{DirBuilder, File};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
@@ -23,6 +23,7 @@ pub(crate) struct Prepared {
     pub memory_bytes: Option<u64>,
     pub niceness: i32,
     pub network: Option<PrivateNetwork>,
+    pub lock: Option<Arc<File>>,
 }
 
 impl Sandbox {
@@ -53,8 +54,8 @@ impl Sandbox {
         let settings = home::prepare(&policy, &owner)?;
         let env = environment::build(&policy, &owner, network.as_ref().map(PrivateNetwork::proxy))?;
         let access = policy.confine.then(|| Access::new(&policy, owner, &env, settings));
-        let Policy { helper, dir, home, memory_bytes, niceness, .. } = policy;
-        Ok(Self(Arc::new(Prepared { helper, dir, home, env, access, memory_bytes, niceness, network })))
+        let Policy { helper, dir, home, memory_bytes, niceness, lock, .. } = policy;
+        Ok(Self(Arc::new(Prepared { helper, dir, home, env, access, memory_bytes, niceness, network, lock })))
     }
 
     /// The working directory, with links resolved.

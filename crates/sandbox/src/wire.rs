@@ -26,7 +26,7 @@ pub const DESCRIPTORS_MAX: usize = 64;
 
 #[derive(Serialize, Deserialize)]
 pub enum Request {
-    /// Comes with the program's three streams and then the namespaces to enter. Answered with an `Exit`.
+    /// Comes with the program's three streams, the namespaces to enter and any lock. Answered with an `Exit`.
     Run(Job),
     /// Make a network that listens on these addresses. Answered with the listeners and then the namespaces.
     Network(Vec<SocketAddr>),
@@ -45,6 +45,7 @@ pub struct Job {
     pub grants: Option<Grants>,
     pub memory_bytes: Option<u64>,
     pub niceness: i32,
+    pub has_lock: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

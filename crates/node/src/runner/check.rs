@@ -1,7 +1,9 @@
 //! One attempt: merge, check out, set up, run, and read the result.
 
 use std::{
-    path::PathBuf,
+    fs::{self, TryLockError},
+    io,
+    path::{Path, PathBuf},
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -12,8 +14,8 @@ use starling_core::{
     *,
 };
 use starling_repo::{CommitInfo, Merger};
-use starling_sandbox::{Output, Sandbox};
-use tokio::sync::{Mutex, RwLock};
+use starling_sandbox::{Output, Policy, Sandbox};
+use tokio::sync::RwLock;
 
 use super::{
     candidate::{CONFLICT_PATHS_MAX, Cargo, build, merge_next},
@@ -38,25 +40,18 @@ const FULL_TIMEOUT_FACTOR: u32 = 8;
 /// The exit code of a shell whose command got SIGKILL, as from the kernel when memory runs out.
 const KILLED: i32 = 137;
 
-/// A directory in which one check runs at a time. Its ignored files, the build caches, stay for the next.
+/// Where one attempt runs: a directory that it has to itself. Its ignored files, the build caches, stay for the next.
 pub(crate) struct Bench {
     pub node: Arc<Node>,
     pub site: Arc<Site>,
-    place: PathBuf,
+    is_for_full_suite: bool,
     /// Shared by all benches, and held whole by a check that must run alone.
     floor: Arc<RwLock<()>>,
-    /// Held during a checkout, which goes on even if its attempt is cancelled.
-    checkout: Arc<Mutex<()>>,
 }
 
 impl Bench {
-    pub fn new(node: Arc<Node>, site: Arc<Site>, number: usize, floor: Arc<RwLock<()>>) -> Self {
-        Self { place: site.dir.join("runners").join(number.to_string()), node, site, floor, checkout: Arc::default() }
-    }
-
-    /// Returns once nothing of a cancelled attempt writes to the bench.
-    pub async fn vacate(&self) {
-        drop(self.checkout.lock().await);
+    pub fn new(node: Arc<Node>, site: Arc<Site>, is_for_full_suite: bool, floor: Arc<RwLock<()>>) -> Self {
+        Self { node, site, is_for_full_suite, floor }
     }
 
     pub async fn examine(&self, attempt: AttemptId) -> anyhow::Result<Finding> {
@@ -156,18 +151,22 @@ impl Bench {
         Ok(Finding::Conflict { change, with_main, clash })
     }
 
-    /// Makes the bench hold exactly this commit and the copied files.
+    /// Makes a free directory hold exactly this commit and the copied files.
     async fn lay_out(&self, merger: Merger, commit: Oid) -> anyhow::Result<(Merger, Sandbox)> {
-        let (policy, state) = (self.node.policy(&self.site, &self.place, Tenant::Check)?, self.place.join("checkout"));
-        let (tree, tmp, checking_out) =
-            (policy.dir.clone(), policy.tmp.clone(), self.checkout.clone().lock_owned().await);
-        let merger = blocking(move || {
-            let _checking_out = checking_out;
-            let _ = crate::remove_tree(&tmp);
-            std::fs::create_dir_all(&tree)?;
-            merger.checkout(git_id(commit), &tree, &state).map(|()| merger)
+        // The full suite has a directory of its own, since its build cache differs.
+        let (node, site, first) = (self.node.clone(), self.site.clone(), usize::from(!self.is_for_full_suite));
+        // This goes on even if the attempt is cancelled.
+        let busy = site.occupy();
+        let laid_out = blocking(move || {
+            let _busy = busy;
+            let (place, lock) = lock_free_place(&site.dir.join("runners"), first)?;
+            let policy = Policy { lock: Some(Arc::new(lock)), ..node.policy(&site, &place, Tenant::Check)? };
+            let _ = crate::remove_tree(&policy.tmp);
+            merger.checkout(git_id(commit), &policy.dir, &place.join("checkout"))?;
+            anyhow::Ok((merger, policy))
         });
-        let (merger, sandbox) = (merger.await?, open_sandbox(policy).await?);
+        let (merger, policy) = laid_out.await?;
+        let sandbox = open_sandbox(policy).await?;
         furnish::copy_files(&sandbox, &self.node.copies(&self.site).await?).await?;
         Ok((merger, sandbox))
     }
@@ -242,6 +241,21 @@ impl Bench {
         let made = oid(made.await?);
         self.node.spread(&self.site.id, vec![made]).await?;
         Ok(Finding::Regenerated(made))
+    }
+}
+
+/// The lowest free one, so that few build caches are kept warm. A check that was cancelled, or whose node died, keeps
+/// its lock until its last process has ended.
+fn lock_free_place(dir: &Path, mut number: usize) -> io::Result<(PathBuf, fs::File)> {
+    loop {
+        let place = dir.join(number.to_string());
+        fs::create_dir_all(&place)?;
+        let lock = fs::File::options().create(true).append(true).open(place.join("lock"))?;
+        match lock.try_lock() {
+            Ok(()) => return Ok((place, lock)),
+            Err(TryLockError::WouldBlock) => number += 1,
+            Err(TryLockError::Error(error)) => return Err(error),
+        }
     }
 }
 

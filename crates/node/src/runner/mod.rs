@@ -5,11 +5,7 @@ pub(crate) mod check;
 pub(crate) mod excerpt;
 mod junit;
 
-use std::{
-    collections::{BTreeSet, HashMap},
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use starling_core::{
     AttemptId, RunOp,
@@ -27,9 +23,7 @@ const LOOK_INTERVAL: Duration = Duration::from_secs(1);
 pub(crate) async fn run(site: Arc<Site>, node: Arc<Node>) -> anyhow::Result<()> {
     let mut changed = node.replica.queue_changed.subscribe();
     let mut started = HashMap::<AttemptId, CancellationToken>::new();
-    let mut tasks = JoinSet::<usize>::new();
-    // The lowest free bench is used first, so that few build caches are kept warm.
-    let mut taken = BTreeSet::<usize>::new();
+    let mut tasks = JoinSet::<()>::new();
     let floor = Arc::new(RwLock::new(()));
     loop {
         starling_faults::panic_at("panic-runners");
@@ -50,23 +44,18 @@ pub(crate) async fn run(site: Arc<Site>, node: Arc<Node>) -> anyhow::Result<()> 
             cancel.cancel();
         }
         for (id, purpose) in mine.into_iter().filter(|(id, _)| !started.contains_key(id)).collect::<Vec<_>>() {
-            // The full suite has a bench of its own, since its build cache differs.
-            let number =
-                (usize::from(purpose != Purpose::Full)..).find(|number| !taken.contains(number)).unwrap_or_default();
-            taken.insert(number);
             let cancel = started.entry(id).or_default().clone();
-            let (bench, busy) = (Bench::new(node.clone(), site.clone(), number, floor.clone()), site.occupy());
+            let bench = Bench::new(node.clone(), site.clone(), purpose == Purpose::Full, floor.clone());
+            let busy = site.occupy();
             tasks.spawn(async move {
                 let _busy = busy;
                 cancel.run_until_cancelled(attempt(&bench, id)).await;
-                bench.vacate().await;
-                number
             });
         }
         tokio::select! {
             () = changed_or(&mut changed, LOOK_INTERVAL) => {}
             () = node.stopping.cancelled() => {}
-            Some(ended) = tasks.join_next() => drop(taken.remove(&ended?)),
+            Some(ended) = tasks.join_next() => ended?,
         }
     }
 }

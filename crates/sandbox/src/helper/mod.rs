@@ -28,9 +28,10 @@ pub fn helper_main() -> ! {
 
 fn serve() -> io::Result<i32> {
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-    let (request, descriptors) = wire::receive(&socket)?;
+    let (request, mut descriptors) = wire::receive(&socket)?;
     match request {
         Request::Run(job) => {
+            let _lock = descriptors.pop_if(|_| job.has_lock);
             let exit = reaper::run(job, descriptors, &socket).map_err(|cause| cause.to_string());
             // Nobody listens when the tree ended because its owner went away.
             let _ = wire::send(&socket, &exit, &[]);
