@@ -68,6 +68,10 @@ async fn a_lost_clone_comes_back_with_what_was_submitted_and_what_was_edited_aft
     assert!(lose_clone(&mut w1).await?.starts_with("At A"));
     w1.runs("git commit -q --allow-empty -m B && starling tool submit --summary Again && touch late").await?;
     has(&lose_clone(&mut w1).await?, &["?? late\nAt B"]);
+    // A checkpoint older than its parent would have git walk all history.
+    let dates = w1.runs("git log -2 --format='%s %ct' ORIG_HEAD").await?;
+    let words: Vec<&str> = dates.split_whitespace().collect();
+    assert_eq!(words[..4], ["checkpoint", words[3], "B", words[1]]);
     Ok(())
 }
 
