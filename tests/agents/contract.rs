@@ -71,7 +71,12 @@ impl Subject {
         stage.cue("w1", land("a.txt"));
         self.start(&stage, &[]).await?;
 
-        stage.made("w1", "agent").await?;
+        let home = stage.made("w1", "agent").await?.with_file_name("");
+        if self.agent == "copilot" {
+            // It saves its conversation a moment late, and cannot remember what it has not saved.
+            let search = || stage.rig.repo.command("grep", &["-rqF", "42-remembered", &home.to_string_lossy()]);
+            eventually("it has saved", async || Ok(search().status().await?.success().then_some(()))).await?;
+        }
         let mut processes = Stage::processes_in(&stage.place("w1").await?);
         // Starling's own helper stays, as it would if the agent crashed.
         processes.retain(|(_, program)| !program.starts_with("starling"));
