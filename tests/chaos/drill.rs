@@ -40,6 +40,6 @@ async fn an_interrupted_drill_heals() -> Result<()> {
     eventually("a node is paused", async || Ok(rig.nodes().into_iter().find(|(_, pid)| is_stopped(*pid)))).await?;
     signal(drill.id().context("it has ended")? as i32, Signal::INT)?;
     let ended = drill.wait_with_output().await?;
-    assert!(!ended.status.success() && String::from_utf8_lossy(&ended.stderr).contains("interrupted"), "{ended:?}");
+    assert!(!ended.status.success() && String::from_utf8_lossy(&ended.stderr).contains("Interrupted."), "{ended:?}");
     assert_as_before(&rig).await
 }
