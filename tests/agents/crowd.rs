@@ -9,7 +9,7 @@ use starling_lab::{
     model::{Conversation, Item, ScriptedModel, Step},
     rig::{Rig, eventually, stage::tool},
 };
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, watch};
 
 use crate::{STARLING, is_full};
 
@@ -26,11 +26,15 @@ fn script(conversation: &Conversation) -> Step {
 }
 
 /// Serves the model with this many slots. One call too many is refused with an error that fails the turn.
-async fn with_slots(model: &ScriptedModel, slots: usize) -> Result<String> {
+/// Each worker's second call keeps its slot until `open`, so the slots fill however slowly the workers start.
+async fn with_slots(model: &ScriptedModel, slots: usize, open: watch::Receiver<bool>) -> Result<String> {
     let (client, url) =
         (reqwest::Client::builder().no_proxy().build()?, format!("{}/v1/chat/completions", model.url()));
     let relay = async move |State(slots): State<Arc<Semaphore>>, Json(body): Json<serde_json::Value>| {
         let _slot = slots.try_acquire().map_err(|_| StatusCode::CONFLICT)?;
+        if body["messages"].as_array().is_some_and(|messages| messages.iter().any(|one| one["role"] == "tool")) {
+            open.clone().wait_for(|open| *open).await.map_err(|_| StatusCode::CONFLICT)?;
+        }
         let reply = async { client.post(&url).json(&body).send().await?.bytes().await };
         let bytes = reply.await.map_err(|_| StatusCode::CONFLICT)?;
         Ok::<_, StatusCode>(([("content-type", "text/event-stream")], bytes))
@@ -47,24 +51,25 @@ async fn with_slots(model: &ScriptedModel, slots: usize) -> Result<String> {
 async fn a_crowd_shares_few_slots_without_a_cancelled_turn() -> Result<()> {
     let (workers, slots) = if is_full() { (1_024, 64) } else { (32, 2) };
     let (rig, model) = (Rig::with(STARLING, &[("README", "")]).await?, ScriptedModel::start(script).await?);
+    let open = watch::Sender::new(false);
     let settings = format!(
         "team = {{ workers = {workers}, agent = 'builtin', model = 'scripted', silence = '{SILENCE}' }}\n\
          providers.local = {{ url = '{}', max_in_flight = {slots} }}",
-        with_slots(&model, slots).await?
+        with_slots(&model, slots, open.subscribe()).await?
     );
     let run = rig.start(&settings, &[]).await?.run;
-    let (mut done, mut saw_waiting) = (0, false);
+    rig.status_when("one waits for a slot", |status| status.workers.iter().any(|w| w.state == "throttled")).await?;
+    open.send_replace(true);
+    let mut done = 0;
     while done < workers {
         let progress = async || {
             tokio::time::sleep(REPLY_TIME).await;
             let status = rig.status().await?;
-            saw_waiting |= status.workers.iter().any(|worker| worker.state == "throttled");
             Ok(Some(status.workers.iter().filter(|worker| worker.state == "done").count()).filter(|now| *now > done))
         };
         done = eventually("another worker is done", progress).await?;
     }
     let status = rig.status_when("the run ends", |status| status.state.is_stopped() && !status.busy).await?;
-    assert!(saw_waiting, "waiting for a slot shows in the status");
     assert_eq!((status.notes, model.requests()), (workers, 2 * workers as u64));
     assert_eq!(status.spend.usage.tokens, model.usage().total());
     let log = std::fs::read_to_string(rig.state().join(format!("runs/{run}/node.log")))?;
