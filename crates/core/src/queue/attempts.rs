@@ -106,7 +106,9 @@ impl Run {
             Purpose::Full => !is_running(&|other| other.purpose == job.purpose) && queue.full.wants(job),
             Purpose::Screen => {
                 let suits = |change: &Change| {
-                    job.changes.len() <= change.group_max && change.strike.as_ref().is_none_or(|s| s.base == job.base)
+                    job.changes.len() <= change.group_max
+                        && change.strike.as_ref().is_none_or(|strike| strike.base == job.base)
+                        && !queue.awaits_its_base(change)
                 };
                 all_at(&job.changes, Stage::Fresh) && job.changes.iter().all(|id| suits(&queue.changes[id]))
             }

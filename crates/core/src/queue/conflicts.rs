@@ -104,11 +104,16 @@ impl Run {
         }
         self.recall(id);
         let regenerable = !clash.paths.is_empty() && clash.paths.iter().all(|path| self.spec.regenerate.matches(path));
+        let is_stacked = !self.queue.stands_alone(&self.queue.changes[&id]);
         let change = self.queue.change_mut(id);
         change.strike = None;
         if regenerable && found_by != Purpose::Regenerate && change.regenerations < REGENERATIONS_MAX {
             change.regenerations += 1;
             change.stage = Stage::Regenerate;
+            return;
+        }
+        if is_stacked {
+            (change.stage, change.group_max) = (Stage::Fresh, 1);
             return;
         }
         let (author, returns) = (change.author.clone(), change.work.returns + 1);

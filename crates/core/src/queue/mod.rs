@@ -211,6 +211,17 @@ impl Queue {
         self.changes[&id].needs.iter().all(|need| before.contains(need) || !self.changes.contains_key(need))
     }
 
+    /// Whether every change that it builds on has left the queue.
+    fn stands_alone(&self, change: &Change) -> bool {
+        !change.needs.iter().any(|need| self.changes.contains_key(need))
+    }
+
+    /// Whether it has met trouble that may lie in a queued change under it. That one is judged first, or else two
+    /// authors would mend one fault.
+    fn awaits_its_base(&self, change: &Change) -> bool {
+        change.group_max == 1 && !self.stands_alone(change)
+    }
+
     fn is_moving(&self, id: ChangeId) -> bool {
         matches!(self.changes[&id].stage, Stage::Screening | Stage::InTrain)
     }

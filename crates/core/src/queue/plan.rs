@@ -37,9 +37,8 @@ pub fn plan(run: &Run) -> Vec<Step> {
         runners.start_beside(job);
     }
     // One at a time: each landing of a regenerated file makes the others stale again.
-    let stands_alone = |change: &Change| !change.needs.iter().any(|need| queue.changes.contains_key(need));
-    if let Some((id, _)) = at(|stage| *stage == Stage::Regenerate).find(|(_, change)| stands_alone(change))
-        && !at(is_on_its_way).any(|(_, change)| change.regenerations > 0 && stands_alone(change))
+    if let Some((id, _)) = at(|stage| *stage == Stage::Regenerate).find(|(_, change)| queue.stands_alone(change))
+        && !at(is_on_its_way).any(|(_, change)| change.regenerations > 0 && queue.stands_alone(change))
     {
         runners.start(run.job(Purpose::Regenerate, vec![*id]));
     }
@@ -111,10 +110,9 @@ fn segment_length(queue: &Queue, ids: &[ChangeId]) -> usize {
 /// Screens waiting changes, oldest first but for resolved conflicts: one by one, or in groups when runners are short.
 fn screen(run: &Run, runners: &mut Runners) {
     let queue = &run.queue;
-    let is_ready =
-        |after: &BTreeSet<ChangeId>| !after.iter().any(|id| queue.changes.contains_key(id) && queue.is_moving(*id));
-    let mut waiting: Vec<_> =
-        queue.changes.iter().filter(|(_, c)| c.stage == Stage::Fresh && is_ready(&c.after)).collect();
+    let is_moving = |id: &ChangeId| queue.changes.contains_key(id) && queue.is_moving(*id);
+    let is_ready = |change: &Change| !change.after.iter().any(is_moving) && !queue.awaits_its_base(change);
+    let mut waiting: Vec<_> = queue.changes.iter().filter(|(_, c)| c.stage == Stage::Fresh && is_ready(c)).collect();
     // Others wait for a turn's holder, and main would move on under its change again.
     waiting.sort_by_cached_key(|(_, change)| !queue.holds_turn(change));
     // Group testing needs fewest checks at about one over the root of the failure rate.

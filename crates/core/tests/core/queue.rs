@@ -128,6 +128,33 @@ fn a_stacked_change_lands_after_its_base_and_is_returned_with_it() {
 }
 
 #[test]
+fn promise_4_a_stacked_change_is_not_blamed_for_a_base_whose_check_is_slower() {
+    for fault in [edit("a").that(Breaks("lex")), edit("a").that(Hangs), edit("taken")] {
+        let mut team = Team::create(spec(2), 1, 64).staffed();
+        team.land("w1", edit("taken"));
+        let base = team.submit_on("w1", &[Git::ROOT], fault);
+        let top = team.stack("w2", base, edit("b"));
+        while team.lead() {
+            team.running().into_iter().skip(1).for_each(|attempt| team.finish(attempt, None));
+        }
+        assert_eq!((team.fate(base), team.fate(top)), (None, None));
+        team.settle();
+        assert_eq!(team.returned(top), Some(&Reason::Dependency { on: base }));
+    }
+}
+
+#[test]
+fn a_stacked_change_is_returned_for_its_own_fault_once_its_base_has_landed() {
+    let mut team = Team::create(spec(2), 1, 64).staffed();
+    team.land("w1", edit("taken"));
+    let base = team.submit_on("w1", &[Git::ROOT], edit("a"));
+    let [broken, clashing] = [edit("b").that(Breaks("lex")), edit("taken")].map(|edit| team.stack("w2", base, edit));
+    team.settle();
+    assert!(team.landed(base) && matches!(team.returned(broken), Some(Reason::Check { .. })));
+    assert!(matches!(team.returned(clashing), Some(Reason::Conflict(_))));
+}
+
+#[test]
 fn a_resubmission_takes_over_and_the_owner_hears_of_repeated_returns() {
     let mut team = Team::of(1);
     let claims = vec![team.write("w1", claim("lexer", &[]))];

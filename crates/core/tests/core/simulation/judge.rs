@@ -76,6 +76,10 @@ impl Judge {
             }
             Event::Ended { change, fate } => {
                 assert!(self.ended.insert(*change), "promise 4: change {change} ended twice");
+                if let Fate::Returned(Reason::Check { .. } | Reason::Unfinished { .. } | Reason::Conflict(_)) = fate {
+                    let bases = &team.log(*change).work.contains;
+                    assert!(bases.iter().all(|base| self.ended.contains(base)), "{change} was blamed before its base");
+                }
                 if let Fate::Landed { commit, paths, .. } = fate {
                     let work = team.git.tree(team.log(*change).work.commit);
                     assert!(team.git.tree(*commit).is_superset(work), "promise 4: the merge dropped something");
