@@ -79,7 +79,7 @@ pub async fn callers<const N: usize>(rig: &Rig, names: [&str; N]) -> Result<[Pee
     let mut peers = Vec::new();
     for name in names {
         let peer = Peer { guest: rig.caller(name).await?, told: Mutex::default() };
-        // Letters that come before its inbox has opened would be marked as possible repeats.
+        // Letters that come after its first call and before its inbox has opened would be marked as possible repeats.
         eventually("its inbox is open", async || Ok(peer.call("wait", json!({ "seconds": 0 })).await.ok())).await?;
         peers.push(peer);
     }

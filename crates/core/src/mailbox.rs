@@ -8,7 +8,7 @@
 
 use std::{collections::VecDeque, ops::RangeInclusive};
 
-use crate::RequestId;
+use crate::{RequestId, run::Member};
 
 /// How many requests later a stray attempt is still recognised.
 const CARRIERS_REMEMBERED: usize = 64;
@@ -28,6 +28,11 @@ pub struct Mailbox {
 }
 
 impl Mailbox {
+    /// Opens a member's letters on a node. Those it has may have been seen, unless no inbox was ever open for it.
+    pub fn open(member: &Member, was_open_here: bool) -> Self {
+        Self::new(member.read, if member.is_new() && !was_open_here { 0 } else { member.letters })
+    }
+
     /// Opens at the ledger's cursor. `maybe_seen` is the last letter that an earlier actor might have sent.
     pub fn new(read: u64, maybe_seen: u64) -> Self {
         Self { received: read, sent: read, ever_sent: maybe_seen.max(read), carriers: VecDeque::new(), offered: None }

@@ -68,6 +68,13 @@ pub struct Member {
     pub(super) branches: usize,
 }
 
+impl Member {
+    /// Whether it has never been heard from, and has had no other place than its present one.
+    pub fn is_new(&self) -> bool {
+        self.active_at == self.started_at && self.read == 0 && self.incarnation == 1
+    }
+}
+
 impl Run {
     /// The caller's membership, unless it has been superseded.
     pub fn authenticate(&self, caller: &Caller) -> Result<&Member, Refusal> {
@@ -205,9 +212,15 @@ impl Run {
 
     /// Takes a member off its node. A worker's token stops working; a guest's lives outside and stays good.
     pub(super) fn vacate(&mut self, name: &Name, standing: Standing) {
+        let clock = self.clock;
         let member = self.member_mut(name);
         member.node = None;
-        member.incarnation += u32::from(member.kind == Kind::Worker);
+        if member.kind == Kind::Worker {
+            member.incarnation += 1;
+        } else {
+            // Its last calls may be known only to the node that it leaves.
+            member.active_at = clock;
+        }
         self.set_standing(name, standing);
     }
 

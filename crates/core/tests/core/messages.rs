@@ -24,6 +24,20 @@ fn promise_6_letters_arrive_in_order_and_repeat_marked_after_a_move() {
 }
 
 #[test]
+fn promise_6_waiting_letters_are_marked_unless_no_inbox_was_ever_open() {
+    let mut team = Team::create(spec(2), 2, 1).staffed();
+    team.control(Control::Invite { name: "ann".into(), home: 2 });
+    team.act("w1", send("ann", "hello"));
+    team.pass(5 * SECOND);
+    let is_marked = |team: &Team, was_open_here: bool| Mailbox::open(team.member("ann"), was_open_here).is_repeat(1);
+    assert_eq!((is_marked(&team, false), is_marked(&team, true)), (false, true));
+
+    team.beating.remove(&2);
+    team.pass(NODE_LEASE + NODE_LOST_AFTER);
+    assert_eq!((team.member("ann").node, is_marked(&team, false)), (Some(1), true));
+}
+
+#[test]
 fn a_member_with_100_000_past_letters_gets_the_next_one_once() {
     let mut team = Team::of(2);
     let small = encode(&team.state).len();

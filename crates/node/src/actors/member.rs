@@ -1,6 +1,6 @@
 //! One member's actor. It owns the only cursor in the member's letters and, for a worker, the life of its agent.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, fs, sync::Arc, time::Duration};
 
 use futures::FutureExt;
 use ractor::{Actor, ActorProcessingErr, ActorRef};
@@ -40,9 +40,10 @@ pub(crate) enum Mail {
 impl ractor::Message for Mail {}
 
 pub(super) struct MemberActor {
-    pub node: Arc<Node>,
-    pub site: Arc<Site>,
-    pub pass: Pass,
+    node: Arc<Node>,
+    site: Arc<Site>,
+    pass: Pass,
+    was_open_here: bool,
 }
 
 pub(super) struct Inbox {
@@ -69,6 +70,13 @@ impl Drop for Address {
 }
 
 impl MemberActor {
+    pub fn new(node: Arc<Node>, site: Arc<Site>, pass: Pass) -> Self {
+        // The mark is a file, so that it outlasts a crash of which the ledger has not heard.
+        let marks = site.dir.join("inboxes");
+        let mark = fs::create_dir_all(&marks).and_then(|()| fs::File::create_new(marks.join(&*pass.caller.name)));
+        Self { node, site, pass, was_open_here: mark.is_err() }
+    }
+
     fn name(&self) -> &Name {
         &self.pass.caller.name
     }
@@ -76,10 +84,7 @@ impl MemberActor {
     /// The member's place in its letters, and in the notes and posts.
     fn cursors(&self, View { run, history, .. }: View) -> (Mailbox, Attention) {
         let member = &run.members[self.name()];
-        // Nobody can have sent letters to a member that has never been heard from.
-        let is_new = member.active_at == member.started_at && member.read == 0 && member.incarnation == 1;
-        let maybe_seen = if is_new && run.clock - member.started_at < limits::SECOND { 0 } else { member.letters };
-        (Mailbox::new(member.read, maybe_seen), Attention::starting_now(run, history, is_new))
+        (Mailbox::open(member, self.was_open_here), Attention::starting_now(run, history, member.is_new()))
     }
 
     /// The number of the last letter before any gap.

@@ -90,7 +90,7 @@ impl Supervisor {
             Post::Lander(run) => lander::run(node.site(run)?, node).boxed(),
             Post::Member(run, name, incarnation) => {
                 let pass = Pass { run: run.clone(), caller: Caller { name: name.clone(), incarnation: *incarnation } };
-                let actor = MemberActor { site: node.site(run)?, node, pass };
+                let actor = MemberActor::new(node.clone(), node.site(run)?, pass);
                 return Ok(Actor::spawn_linked(None, actor, (), supervisor).await?.0.get_cell());
             }
         };
