@@ -71,6 +71,11 @@ pub enum RunOp {
         to: Name,
         notice: Notice,
     },
+    /// A node that has a caller to answer takes over its inbox from a node that is out of reach.
+    Adopt {
+        name: Name,
+        node: NodeId,
+    },
 }
 
 /// Who acts. A superseded incarnation is refused.

@@ -76,7 +76,10 @@ impl Mailbox {
     /// Notes that the letters up to this one are on their way into a result. They stay due until that is confirmed.
     pub fn offer(&mut self, request: RequestId, through: u64) {
         self.ever_sent = self.ever_sent.max(through);
-        if !self.is_retry(Some(request)) {
+        if self.is_retry(Some(request)) {
+            // The reply before it was lost, so its letters count as sent again only if this one gets out.
+            (self.offered, self.sent) = (Some((request, self.sent.min(through))), self.received);
+        } else {
             self.offered = Some((request, through));
             self.carriers.push_back(request);
             self.carriers.drain(..self.carriers.len().saturating_sub(CARRIERS_REMEMBERED));
@@ -133,5 +136,7 @@ mod tests {
         let mut mailbox = Mailbox::new(0, 0);
         assert_eq!(collect(&mut mailbox, 1, 1, false), [1]);
         assert_eq!(collect(&mut mailbox, 2, 2, true), [-1, 2]);
+        assert_eq!(collect(&mut mailbox, 2, 2, false), [-1, -2]);
+        assert_eq!(collect(&mut mailbox, 3, 2, true), [-1, -2], "also if a retry loses them");
     }
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use starling_api::InboxItem;
-use starling_core::{Code, Name, Notice, RequestId, RunId};
+use starling_core::{Code, Name, Notice, RequestId, RunId, RunOp, run::Kind};
 
 use crate::{
     Node, Pass, Result,
@@ -79,18 +79,25 @@ impl Node {
         }
     }
 
-    /// Takes the caller's inbox. If its actor is out of reach, the letters stay for a later result.
-    pub(crate) async fn collect(&self, pass: &Pass, request: RequestId) -> Vec<InboxItem> {
-        let home = self.view(&pass.run, |view| view.run.members[&pass.caller.name].node).ok().flatten();
-        if home.is_none_or(|home| home == self.id()) {
-            return self.ask_member(pass, Ask::Collect(request)).await.unwrap_or_default().items;
+    /// Takes the caller's inbox. If its actor is not ready, the letters stay for a later result.
+    pub(crate) async fn collect(&self, pass: &Pass, request: RequestId) -> Result<Vec<InboxItem>> {
+        let name = &pass.caller.name;
+        let (kind, home) = self.view(&pass.run, |view| (view.run.members[name].kind, view.run.members[name].node))?;
+        if home.is_some_and(|home| home != self.id()) {
+            match self.ask_member(pass, Ask::Offer(request)).await {
+                Ok(told) => {
+                    if told.has_news {
+                        // If this fails, the letters repeat.
+                        self.ask_member(pass, Ask::Confirm(request)).await.ok();
+                    }
+                    return Ok(told.items);
+                }
+                Err(_) if kind == Kind::Worker => return Ok(Vec::new()),
+                // This may be a retry. An actor that missed it would take the next request to mean that all arrived.
+                Err(_) => self.propose(&pass.run, RunOp::Adopt { name: name.clone(), node: self.id() }).await?,
+            };
         }
-        let told = self.ask_member(pass, Ask::Offer(request)).await.unwrap_or_default();
-        if told.has_news {
-            // If this fails, the letters repeat.
-            self.ask_member(pass, Ask::Confirm(request)).await.ok();
-        }
-        told.items
+        Ok(self.ask_member(pass, Ask::Collect(request)).await.unwrap_or_default().items)
     }
 
     /// Casts a committed direct message to its recipient's actor. One on this node has been woken by the replica.

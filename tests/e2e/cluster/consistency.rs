@@ -1,9 +1,11 @@
 //! Callers on different nodes see one run.
 
-use anyhow::Result;
+use std::collections::HashSet;
+
+use anyhow::{Context, Result};
 use serde_json::json;
-use starling_api::Client;
-use starling_lab::rig::{Guest, Ran, eventually};
+use starling_api::{Answer, Client};
+use starling_lab::rig::{Guest, Ran, Signal, eventually, signal};
 use tokio::task::JoinSet;
 
 use super::{dir_of, kill, scene, up};
@@ -30,18 +32,53 @@ async fn any_node_shows_what_was_written_or_landed_through_another() -> Result<(
 #[tokio::test]
 async fn promise_6_messages_cross_nodes_in_order() -> Result<()> {
     let (rig, cluster, ann) = scene().await?;
-    let bob = rig.caller("bob").await?;
+    let (bob, mut seen) = (rig.caller("bob").await?, HashSet::new());
     for round in 0..9 {
         let (from, to) = (&cluster.nodes[round % 3], &cluster.nodes[round / 3]);
         let texts = [format!("first of {round}"), format!("second of {round}")];
         for text in &texts {
             through(&rig, &ann, from)?.call("send", json!({ "to": "bob", "text": text })).await?;
         }
-        let inbox = through(&rig, &bob, to)?.client.tool("board_read", &json!({})).await?.inbox;
-        let messages: Vec<_> = inbox.iter().filter(|item| item.kind == "message").collect();
-        assert_eq!(messages.len(), 2, "{inbox:?}");
-        assert!(messages.iter().zip(&texts).all(|(item, text)| item.text.contains(text)), "{inbox:?}");
+        let (bob, mut messages) = (through(&rig, &bob, to)?, Vec::new());
+        let both = async || {
+            let inbox = bob.client.tool("board_read", &json!({})).await?.inbox;
+            messages.extend(inbox.into_iter().filter(|item| item.kind == "message" && seen.insert(item.id.clone())));
+            Ok((messages.len() >= 2).then_some(()))
+        };
+        eventually("both arrive", both).await?;
+        assert_eq!(messages.len(), 2, "{messages:?}");
+        assert!(messages.iter().zip(&texts).all(|(item, text)| item.text.contains(text)), "{messages:?}");
     }
+    Ok(())
+}
+
+#[tokio::test]
+async fn promise_6_a_retry_gets_its_lost_messages_while_the_node_with_the_inbox_is_silent() -> Result<()> {
+    let (rig, cluster, ann) = scene().await?;
+    let bob = rig.caller("bob").await?;
+    let (home, other) = cluster.nodes.iter().partition::<Vec<_>, _>(|node| node.url == bob.invitation.url);
+    let (bob, home_pid) = (through(&rig, &bob, other[0])?, home[0].pid.context("it is not running")?);
+    let messages = async |key: u32| {
+        let request = bob.client.request(reqwest::Method::POST, "tools/board_read").header("idempotency-key", key);
+        let answer = request.json(&json!({})).send().await?.json::<Answer>().await.ok();
+        anyhow::Ok(answer.map(|answer| answer.inbox.into_iter().find(|item| item.kind == "message")))
+    };
+    ann.call("send", json!({ "to": "bob", "text": "hello" })).await?;
+    let mut key = 0;
+    let lost = eventually("it arrives", async || {
+        key += 1;
+        Ok(messages(key).await?.flatten())
+    });
+    let lost = lost.await?;
+
+    signal(home_pid, Signal::STOP)?;
+    let retried = eventually("the retry is answered", async || messages(key).await).await?;
+    signal(home_pid, Signal::CONT)?;
+    let again = match retried {
+        Some(again) => again,
+        None => eventually("a later result has it", async || Ok(messages(rand::random()).await?.flatten())).await?,
+    };
+    assert_eq!((again.id, again.repeat), (lost.id, true));
     Ok(())
 }
 
@@ -49,8 +86,9 @@ async fn promise_6_messages_cross_nodes_in_order() -> Result<()> {
 #[tokio::test]
 async fn promise_6_a_node_that_restarts_behind_the_others_marks_a_repeat() -> Result<()> {
     let (rig, cluster, ann) = scene().await?;
-    let (bob, home) = (rig.caller("bob").await?, &cluster.nodes[0]);
-    assert_eq!(bob.invitation.url, home.url);
+    let bob = rig.caller("bob").await?;
+    let at = cluster.nodes.iter().position(|node| node.url == bob.invitation.url).context("bob is on no node")?;
+    let home = &cluster.nodes[at];
     let in_home = async |script: &str| {
         let mut command = tokio::process::Command::new("sh");
         command.args(["-ec", script]).current_dir(dir_of(&rig, &home.name));
@@ -67,7 +105,7 @@ async fn promise_6_a_node_that_restarts_behind_the_others_marks_a_repeat() -> Re
     ann.call("send", json!({ "to": "bob", "text": "hello" })).await?;
     let first = eventually("it arrives", next_message).await?;
 
-    kill(&rig, &cluster.nodes[0]).await?;
+    kill(&rig, &cluster.nodes[at]).await?;
     in_home("rm -r ledger; mv older ledger").await?;
     up(&rig, 3).await?;
     let again = eventually("it arrives again", next_message).await?;

@@ -120,6 +120,7 @@ impl Run {
             RunOp::Tell { to, notice } => {
                 self.tell(&to, notice);
             }
+            RunOp::Adopt { name, node } => self.adopt(&name, node),
         }
         Ok(Reply::Ok)
     }

@@ -37,6 +37,8 @@ pub struct Member {
     /// Where its actor lives.
     pub node: Option<NodeId>,
     pub incarnation: u32,
+    /// How often its inbox has left a node under the same token. A worker gets a new incarnation instead.
+    pub moves: u32,
     pub started_at: Millis,
     pub active_at: Millis,
     /// How many notes, claims, reviews and changes it has made.
@@ -71,7 +73,7 @@ pub struct Member {
 impl Member {
     /// Whether it has never been heard from, and has had no other place than its present one.
     pub fn is_new(&self) -> bool {
-        self.active_at == self.started_at && self.read == 0 && self.incarnation == 1
+        self.active_at == self.started_at && self.read == 0 && self.incarnation == 1 && self.moves == 0
     }
 }
 
@@ -118,6 +120,7 @@ impl Run {
             role: None,
             node,
             incarnation: 1,
+            moves: 0,
             started_at: self.clock,
             active_at: self.clock,
             deeds: 0,
@@ -219,9 +222,19 @@ impl Run {
             member.incarnation += 1;
         } else {
             // Its last calls may be known only to the node that it leaves.
-            member.active_at = clock;
+            (member.moves, member.active_at) = (member.moves + 1, clock);
         }
         self.set_standing(name, standing);
+    }
+
+    /// Moves the inbox of a guest or the owner. It opens afresh there, so what is not known to have arrived repeats.
+    pub(super) fn adopt(&mut self, name: &Name, node: NodeId) {
+        let is_elsewhere = |m: &&Member| m.kind != Kind::Worker && m.node.is_some_and(|home| home != node);
+        if let Some(standing) = self.members.get(name).filter(is_elsewhere).map(|member| member.standing) {
+            self.vacate(name, standing);
+            self.member_mut(name).node = Some(node);
+            self.set_standing(name, standing);
+        }
     }
 
     pub(super) fn place(&mut self, name: &Name, node: NodeId) {

@@ -38,6 +38,21 @@ fn promise_6_waiting_letters_are_marked_unless_no_inbox_was_ever_open() {
 }
 
 #[test]
+fn another_node_adopts_a_guests_inbox_but_never_a_workers() {
+    let mut team = Team::create(spec(2), 2, 1).staffed();
+    team.control(Control::Invite { name: "ann".into(), home: 2 });
+    team.act("w1", send("ann", "hello"));
+    let worker_home = team.member("w1").node;
+    for (name, node) in [("ann", 1), ("ann", 1), ("w1", 1), ("w1", 2), ("nobody", 1)] {
+        team.op(RunOp::Adopt { name: name.into(), node });
+        assert_eq!(team.member("w1").node, worker_home);
+    }
+    let ann = team.member("ann");
+    assert_eq!((ann.node, ann.moves, ann.incarnation), (Some(1), 1, 1));
+    assert!(Mailbox::open(ann, false).is_repeat(1));
+}
+
+#[test]
 fn a_member_with_100_000_past_letters_gets_the_next_one_once() {
     let mut team = Team::of(2);
     let small = encode(&team.state).len();

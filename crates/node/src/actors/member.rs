@@ -43,6 +43,8 @@ pub(super) struct MemberActor {
     node: Arc<Node>,
     site: Arc<Site>,
     pass: Pass,
+    /// The member's moves when it came here. After one more, its letters are another actor's to give out.
+    moves: u32,
     was_open_here: bool,
 }
 
@@ -70,11 +72,11 @@ impl Drop for Address {
 }
 
 impl MemberActor {
-    pub fn new(node: Arc<Node>, site: Arc<Site>, pass: Pass) -> Self {
+    pub fn new(node: Arc<Node>, site: Arc<Site>, pass: Pass, moves: u32) -> Self {
         // The mark is a file, so that it outlasts a crash of which the ledger has not heard.
         let marks = site.dir.join("inboxes");
         let mark = fs::create_dir_all(&marks).and_then(|()| fs::File::create_new(marks.join(&*pass.caller.name)));
-        Self { node, site, pass, was_open_here: mark.is_err() }
+        Self { node, site, pass, moves, was_open_here: mark.is_err() }
     }
 
     fn name(&self) -> &Name {
@@ -187,9 +189,11 @@ impl MemberActor {
             _ => self.heard(inbox, request),
         }
         let told = self.node.view(&self.pass.run, |view| match ask {
-            Ask::Collect(request) | Ask::Offer(request) => self.offer(inbox, request, view),
-            _ => self.status(inbox, request, view),
+            _ if view.run.members[self.name()].moves != self.moves => None,
+            Ask::Collect(request) | Ask::Offer(request) => Some(self.offer(inbox, request, view)),
+            _ => Some(self.status(inbox, request, view)),
         })?;
+        let Some(told) = told else { return Ok(()) };
         if matches!(ask, Ask::Await(..)) && !told.has_news {
             inbox.waiting.retain(|waiter| !waiter.is_closed());
             inbox.waiting.push(reply);

@@ -36,7 +36,8 @@ enum Post {
     Runners(RunId),
     Planner(RunId),
     Lander(RunId),
-    Member(RunId, starling_core::Name, u32),
+    /// With its incarnation and its moves.
+    Member(RunId, starling_core::Name, u32, u32),
 }
 
 struct Supervisor(Arc<Node>);
@@ -74,7 +75,7 @@ impl Supervisor {
             }
             let is_over = run.phase.is_over();
             let residents = run.members.iter().filter(|(_, member)| member.node == Some(node.id()) && !is_over);
-            posts.extend(residents.map(|(name, member)| Post::Member(id.clone(), name.clone(), member.incarnation)));
+            posts.extend(residents.map(|(name, m)| Post::Member(id.clone(), name.clone(), m.incarnation, m.moves)));
         }
         posts
     }
@@ -88,9 +89,9 @@ impl Supervisor {
             Post::Runners(run) => runner::run(node.site(run)?, node).boxed(),
             Post::Planner(run) => planner::run(run.clone(), node).boxed(),
             Post::Lander(run) => lander::run(node.site(run)?, node).boxed(),
-            Post::Member(run, name, incarnation) => {
+            Post::Member(run, name, incarnation, moves) => {
                 let pass = Pass { run: run.clone(), caller: Caller { name: name.clone(), incarnation: *incarnation } };
-                let actor = MemberActor::new(node.clone(), node.site(run)?, pass);
+                let actor = MemberActor::new(node.clone(), node.site(run)?, pass, *moves);
                 return Ok(Actor::spawn_linked(None, actor, (), supervisor).await?.0.get_cell());
             }
         };
@@ -145,14 +146,14 @@ impl Actor for Supervisor {
         let mut leaving = HashSet::new();
         for (post, actor) in staff.running.iter().filter(|(post, _)| !wanted.contains(post)) {
             Self::dismiss(post, actor);
-            if let Post::Member(run, name, _) = post {
+            if let Post::Member(run, name, ..) = post {
                 leaving.insert((run.clone(), name.clone()));
             }
         }
         staff.failed_at.retain(|_, at| at.elapsed() < RESTART_DELAY);
         for post in wanted {
             let must_wait =
-                matches!(&post, Post::Member(run, name, _) if leaving.contains(&(run.clone(), name.clone())));
+                matches!(&post, Post::Member(run, name, ..) if leaving.contains(&(run.clone(), name.clone())));
             if must_wait || staff.running.contains_key(&post) || staff.failed_at.contains_key(&post) {
                 continue;
             }

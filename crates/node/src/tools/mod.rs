@@ -60,7 +60,7 @@ impl Node {
         let span = tracing::debug_span!("call", trace = %trace::label(request), run = %pass.run, by = %pass.caller.name, tool = name);
         let answer = Box::pin(async {
             let result = Turn { node: self, pass, request }.carry_out(call).await?;
-            Ok(Answer { result, inbox: self.collect(pass, request).await })
+            Ok(Answer { result, inbox: self.collect(pass, request).await? })
         });
         let began = std::time::Instant::now();
         let answer = trace::follow(request, span, answer).await;
@@ -103,7 +103,7 @@ impl Node {
     /// The caller's inbox as text, for the result of a tool that is not Starling's. Empty if there is no news.
     pub async fn news(&self, pass: &Pass) -> Result<String> {
         self.view(&pass.run, |view| view.run.authenticate(&pass.caller).map(drop))??;
-        self.render_news(pass, &self.collect(pass, RequestId(rand::random())).await)
+        self.render_news(pass, &self.collect(pass, RequestId(rand::random())).await?)
     }
 
     fn render_news(&self, pass: &Pass, inbox: &[starling_api::InboxItem]) -> Result<String> {
