@@ -8,7 +8,7 @@ use crate::graph::{Graph, Number};
 use crate::limits::COMMITS_LISTED_MAX;
 use crate::object::{Kind, Objects};
 use crate::tree::{self, Mode};
-use crate::{Error, Result, Store, git};
+use crate::{CommitInfo, Error, Merged, Result, Store, git};
 
 impl Store {
     /// The tree of a commit.
@@ -44,12 +44,19 @@ impl Store {
         Ok(own)
     }
 
-    /// The sorted paths that `commit` has changed since it left `main`, with both sides of a rename. Where there are
-    /// several merge bases, a difference from any of them counts; where there is none, every path does.
+    /// The sorted paths that `commit` has changed since it left `main`, with both sides of a rename. Where there is no
+    /// merge base, every path counts. Where there are several, each lacks some of main's own work, so a merge must
+    /// tell; if it conflicts, a difference from any of them counts.
     pub fn changed_paths(&self, main: ObjectId, commit: ObjectId) -> Result<Vec<String>> {
         let (mut bases, tree): (Vec<_>, _) = self.ask(main, commit, |graph, main, commit| {
             (graph.fork(main, commit).bases.iter().map(|&base| graph[base].tree).collect(), graph[commit].tree)
         })?;
+        let unsigned = CommitInfo { author_name: "starling".into(), message: "Trial".into(), time_secs: 0 };
+        if bases.len() > 1
+            && let Merged::Clean { paths, .. } = self.merger(|_| false).merge(main, commit, &unsigned)?
+        {
+            return Ok(paths);
+        }
         if bases.is_empty() {
             bases.push(tree::EMPTY);
         }

@@ -86,6 +86,26 @@ fn ancestry_agrees_with_git() {
 }
 
 #[test]
+fn a_change_with_two_merge_bases_is_not_charged_with_mains_work() {
+    let fixture = Fixture::new();
+    let state =
+        |mine: &str, theirs: &str, parents: &[usize]| (files(&[("mine", mine), ("theirs", theirs)]), parents.into());
+    let [_, _, _, _, main, change, undoing] = fixture.commits(&[
+        state("0", "0", &[]),
+        state("1", "0", &[0]),
+        state("0", "1", &[0]),
+        state("1", "1", &[2, 1]),
+        state("1", "2", &[3]),
+        state("2", "1", &[1, 2]),
+        state("0", "1", &[1, 2]),
+    ])[..] else {
+        panic!("there are seven commits")
+    };
+    assert_eq!(fixture.store.changed_paths(main, change).unwrap(), ["mine"]);
+    assert_eq!(fixture.store.changed_paths(main, undoing).unwrap(), ["mine"]);
+}
+
+#[test]
 fn describes_a_change_from_its_merge_base() {
     let fixture = Fixture::new();
     let text = lines(20, &[]);
