@@ -57,7 +57,8 @@ async fn an_interrupted_comparison_goes_on_with_the_same_runs_and_only_on_the_sa
     let has_spent = async || Ok(rig.status().await.ok().filter(|status| status.spend.usage.tokens > 0));
     let run = eventually("a run has spent something", has_spent).await?.run;
     signal(first.id().unwrap() as i32, Signal::INT)?;
-    assert!(!first.wait().await?.success() && rig.status().await?.state.is_stopped());
+    assert!(!first.wait().await?.success());
+    rig.status_when("its run has stopped", |status| status.state.is_stopped()).await?;
 
     let report: Value = rig.json(&compare).await?;
     assert_eq!(final_scores(&report), [75.0, 75.0]);
@@ -66,6 +67,19 @@ async fn an_interrupted_comparison_goes_on_with_the_same_runs_and_only_on_the_sa
     assert_eq!(std::fs::read_dir(rig.state().join("runs"))?.count(), 2);
     let complaint = rig.attempt(&[&compare[..], &["--budget", "1M"]].concat()).await?.complaint()?;
     assert!(complaint.contains("was run with other settings"), "{complaint}");
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_comparison_that_was_killed_before_its_run_existed_begins_that_run_again() -> Result<()> {
+    let rig = with_small_task("", "")?;
+    let compare = ["compare", "task", "--scripted", "--workers", "1"];
+    rig.starling(&compare).await?;
+    eventually("its node exits", async || Ok(rig.nodes().is_empty().then_some(()))).await?;
+    let undo = "rm -r comparison/*/result.json \"$0\"/runs/*/ledger \"$0\"/runs/*/runs";
+    Ran::of(rig.repo.command("sh", &["-c", undo, &rig.state().to_string_lossy()])).await?.output()?;
+    assert_eq!(final_scores(&rig.json(&compare).await?), [100.0]);
+    assert_eq!(std::fs::read_dir(rig.state().join("runs"))?.count(), 1);
     Ok(())
 }
 

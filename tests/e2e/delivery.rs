@@ -104,7 +104,8 @@ async fn hidden_files_judge_the_result_and_a_failure_pushes_nothing() -> Result<
     assert!(complaint.contains("the answer is 41"), "{complaint}");
     assert_eq!(rig.repo.git(&["ls-remote", "origin"]).await?, "");
 
-    let confined = format!("judge/run 41 && ! cat {}/README", rig.repo.path.display());
+    // It outlasts the time for which an idle node stays.
+    let confined = format!("sleep 4 && judge/run 41 && ! cat {}/README", rig.repo.path.display());
     assert!(finish(&confined).await?.output()?.contains("accept   passed"));
     assert_ne!(rig.repo.git(&["ls-remote", "origin"]).await?, "");
     assert_eq!(std::fs::read_dir(outside)?.count(), 0, "no hidden file follows the team's symlink");

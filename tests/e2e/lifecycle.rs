@@ -7,9 +7,12 @@ use serde_json::json;
 use starling_api::{Control, RunState};
 use starling_lab::{
     model::{Conversation, ScriptedModel, Step},
-    rig::{Ran, Rig, Signal, eventually, signal},
+    rig::{PATIENCE, Ran, Rig, Signal, eventually, signal},
 };
-use tokio::process::Child;
+use tokio::{
+    io::{AsyncBufReadExt, AsyncReadExt, BufReader},
+    process::Child,
+};
 
 use crate::{GUESTS_ONLY, STARLING, support::*};
 
@@ -45,9 +48,16 @@ fn interrupt(child: &Child, with: Signal) -> Result<()> {
 
 #[tokio::test]
 async fn promise_9_ctrl_c_pauses_and_leaves_no_process() -> Result<()> {
-    let (rig, following) = followed_run().await?;
+    let (rig, mut following) = followed_run().await?;
+    let mut printed = String::new();
+    let mut stdout = BufReader::new(following.stdout.take().context("it is piped")?);
+    // Before this line, Ctrl-C would take back the start.
+    while !printed.contains("Dashboard: ") {
+        anyhow::ensure!(stdout.read_line(&mut printed).await? > 0, "{printed}");
+    }
     interrupt(&following, Signal::INT)?;
-    let printed = String::from_utf8(following.wait_with_output().await?.stdout)?;
+    tokio::time::timeout(PATIENCE, stdout.read_to_string(&mut printed)).await??;
+    assert!(following.wait().await?.success());
     has(&printed, &["Caps: 2h, 50M tokens.", "is paused. Go on with `starling resume`.", "branch   starling/"]);
     assert!(!printed.contains('\u{1b}'), "a pipe gets plain lines");
     nothing_is_left(&rig).await
@@ -142,6 +152,7 @@ async fn the_dashboard_cannot_resume_a_run_whose_log_in_went_with_its_node() -> 
     rig.env.insert("MY_LOGIN".into(), "dummy-login-token".into());
     let agent = "agents.mine = { command = ['sleep', '600'], subscription.token_env = 'MY_LOGIN' }";
     let run = rig.start(&format!("team.workers = 1\n{agent}"), &[]).await?.run;
+    let _held = rig.hold_node(&run)?;
     kill_node(&rig)?;
     rig.env.remove("MY_LOGIN");
     let resume = Control::Resume { run: Default::default(), worker: Default::default() };
@@ -163,7 +174,22 @@ async fn promise_7_spending_stops_at_the_cap_and_goes_on_with_more() -> Result<(
     has(&rig.attempt(&["resume"]).await?.complaint()?, &["budget is spent", "--budget"]);
     has(&rig.starling(&["resume", "--budget", "40k"]).await?, &["its budget is spent", "of 100k tokens"]);
     assert!((100_000..100_000 + one_call_max).contains(&model.usage().total()), "{:?}", model.usage());
-    has(&rig.starling(&["logs", "w1"]).await?, &["90% of the run's budget is spent."]);
+    Ok(())
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_worker_is_warned_at_nine_tenths_of_the_runs_budget_and_of_its_own() -> Result<()> {
+    for (cap, warning) in [("tokens", "90% of the run's budget is spent."), ("worker.tokens", "90% of your budget")] {
+        let mut rig = owner().await?;
+        let (model, settings, [mut w1]) = minds(&mut rig).await?;
+        rig.start(&format!("{settings}budget.{cap} = '200k'"), &[]).await?;
+        while model.usage().total() < 180_000 {
+            assert!(!w1.asked().await?.contains(warning));
+            w1.calls("board_read", json!({})).await?;
+        }
+        w1.calls("wait", json!({})).await?;
+        assert!(w1.asked().await?.contains(warning));
+    }
     Ok(())
 }
 
@@ -214,7 +240,7 @@ async fn a_node_raises_its_limit_on_open_files() -> Result<()> {
 #[tokio::test]
 async fn the_team_is_reminded_of_the_deadline_and_the_run_can_be_given_more_time() -> Result<()> {
     let rig = guests_run("budget.time = '2s'").await?;
-    rig.status_when("time is up", |status| status.state == RunState::Paused).await?;
+    let _held = rig.hold_node(&rig.status_when("time is up", |status| status.state == RunState::Paused).await?.run)?;
     has(&rig.attempt(&["tool", "submit", "--summary", "Late"]).await?.complaint()?, &["The run is paused."]);
     has(&rig.attempt(&["resume"]).await?.complaint()?, &["time is up", "--time"]);
     let ann = rig.caller("ann").await?;

@@ -20,6 +20,12 @@ pub enum Error {
     Unreachable(#[from] reqwest::Error),
 }
 
+impl Error {
+    pub fn is_not_found(&self) -> bool {
+        matches!(self, Self::Refused(failure) if failure.code == "not_found")
+    }
+}
+
 /// A node, and a token for it. Clones share connections.
 #[derive(Clone)]
 pub struct Client {

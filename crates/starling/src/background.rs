@@ -4,6 +4,7 @@ use std::{
     fs::{self, File},
     path::Path,
     process::Stdio,
+    sync::Mutex,
     time::{Duration, Instant},
 };
 
@@ -21,7 +22,16 @@ const START_TIMEOUT: Duration = Duration::from_secs(120);
 const START_POLL: Duration = Duration::from_millis(3);
 const LOCK_TRIES: u32 = 100;
 
-/// The lock on a node's directory, unless a node holds it.
+/// A shared lock on the directory of the node that this command reached last. It keeps an idle node from exiting,
+/// however long the command works between two requests.
+static IN_USE: Mutex<Option<File>> = Mutex::new(None);
+
+/// Unless a command uses the node in `dir`, makes those that come wait until this process has ended.
+pub fn close_if_unused(dir: &Path) -> bool {
+    File::open(dir).ok().filter(|dir| dir.try_lock().is_ok()).map(std::mem::forget).is_some()
+}
+
+/// The lock of the node in a directory, unless a node holds it.
 fn lock(dir: &Path) -> anyhow::Result<Option<File>> {
     let file = File::options().create(true).append(true).open(dir.join(LOCK))?;
     Ok(file.try_lock().is_ok().then_some(file))
@@ -43,9 +53,14 @@ pub fn running_pid(dir: &Path) -> Option<i32> {
     lock(dir).ok()?.is_none().then(|| fs::read_to_string(dir.join(LOCK)).ok()?.parse().ok())?
 }
 
-/// A client of the node in `dir`, which is started if need be.
+/// A client of the node in `dir`, which is started if need be, and stays until this command ends or reaches another.
 pub async fn reach(dir: &Path) -> anyhow::Result<Client> {
     let (deadline, mut child) = (Instant::now() + START_TIMEOUT, None::<std::process::Child>);
+    let in_use = File::open(dir).with_context(|| format!("cannot open {}", dir.display()))?;
+    while in_use.try_lock_shared().is_err() && Instant::now() < deadline {
+        tokio::time::sleep(START_POLL).await;
+    }
+    *IN_USE.lock().expect("nothing panics under it") = Some(in_use);
     while Instant::now() < deadline {
         let config = NodeConfig::load(dir)?;
         let client = Client::new(&format!("http://{}", config.listen), &config.owner_token(), None)?;

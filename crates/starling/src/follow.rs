@@ -37,6 +37,11 @@ impl Follower {
         Ok(Self { target, json, feed, interrupt: signal(SignalKind::interrupt())? })
     }
 
+    /// For a new run: its feed is printed from the first line, and a Ctrl-C that `interrupt` has heard pauses it.
+    pub fn from_start(target: Target, json: bool, prints_feed: bool, interrupt: Signal) -> Self {
+        Self { target, json, feed: (prints_feed && !json).then_some(0), interrupt }
+    }
+
     pub async fn until(&mut self, reached: impl Fn(&Status) -> bool) -> anyhow::Result<Status> {
         let target = if self.json { ProgressDrawTarget::hidden() } else { ProgressDrawTarget::stdout() };
         let bar = ProgressBar::with_draw_target(None, target)

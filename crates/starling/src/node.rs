@@ -18,7 +18,7 @@ use tokio::{
 use tracing_subscriber::EnvFilter;
 
 use crate::{
-    background::{LOCK, LOG, take_lock},
+    background::{LOCK, LOG, close_if_unused, take_lock},
     cli::NodeArgs,
 };
 
@@ -33,7 +33,8 @@ pub async fn serve(NodeArgs { dir, detach, force_alone }: NodeArgs) -> anyhow::R
         rustix::process::setsid()?;
     }
     let mut config = NodeConfig::load(&dir)?;
-    let lock = take_lock(&dir).await?;
+    // The lock lasts as long as the process, which by then has let go of the ledger and written why it ended.
+    std::mem::forget(take_lock(&dir).await?);
     if force_alone {
         return starling_ledger::force_alone(dir.join("ledger"), config.id).await;
     }
@@ -73,7 +74,7 @@ pub async fn serve(NodeArgs { dir, detach, force_alone }: NodeArgs) -> anyhow::R
         tokio::spawn(starling_web::serve(router(node.clone()), listener, Some(tls), traffic.clone()));
     }
     let idle = async {
-        while !(node.is_local() && node.is_idle() && traffic.quiet_for() > IDLE_EXIT) {
+        while !(node.is_local() && node.is_idle() && traffic.quiet_for() > IDLE_EXIT && close_if_unused(&dir)) {
             tokio::time::sleep(IDLE_LOOK).await;
         }
     };
@@ -92,8 +93,6 @@ pub async fn serve(NodeArgs { dir, detach, force_alone }: NodeArgs) -> anyhow::R
     }
     node.shutdown().await?;
     tracing::info!("stopped");
-    // The lock must last until the process has let go of the ledger's files.
-    std::mem::forget(lock);
     Ok(())
 }
 

@@ -16,7 +16,7 @@ use anyhow::{Context, Result, bail};
 pub use guest::Guest;
 pub use process::{Checkout, Ran};
 use serde_json::Value;
-use starling_api::{Client, Status};
+use starling_api::{Client, ClusterStatus, Status};
 use tokio::process::Command;
 
 /// Generous, since a busy machine is slow. Nothing waits for it unless it fails.
@@ -121,6 +121,20 @@ impl Rig {
         }
     }
 
+    /// Runs `cluster up`. If a busy machine upsets a node just then, waits until all are healthy and one leads.
+    pub async fn cluster_up(&self, arguments: &[&str]) -> Result<ClusterStatus> {
+        let printed: ClusterStatus = self.json(&[&["cluster", "up"], arguments].concat()).await?;
+        let is_settled = |ClusterStatus { nodes, .. }: &ClusterStatus| {
+            nodes.iter().all(|node| node.healthy) && nodes.iter().any(|node| node.leader)
+        };
+        if is_settled(&printed) {
+            return Ok(printed);
+        }
+        let ask = ["cluster", "status", "--cluster", &printed.name];
+        let look = async || Ok(Some(self.json(&ask).await?).filter(is_settled));
+        eventually("the cluster settles", look).await.with_context(|| format!("{printed:?}"))
+    }
+
     /// Invites a guest to the latest run, and clones for it.
     pub async fn guest(&self, name: &str) -> Result<Guest> {
         let guest = self.caller(name).await?;
@@ -137,6 +151,13 @@ impl Rig {
             authority,
             self.repo.beside(self.dir().join("guests").join(name)),
         )
+    }
+
+    /// Keeps a local run's node from exiting when idle, as a command does, until this is dropped.
+    pub fn hold_node(&self, run: &str) -> Result<std::fs::File> {
+        let dir = std::fs::File::open(self.state().join("runs").join(run))?;
+        dir.lock_shared()?;
+        Ok(dir)
     }
 
     /// The directories of the nodes under `$STARLING_HOME` that are running, with their process ids.

@@ -18,7 +18,7 @@ use crate::{
     deliver::deliver,
     follow::Follower,
     git::Repository,
-    home::{Home, Record, write_whole},
+    home::{Home, Target, write_whole},
     refuse, run, show, steer,
 };
 
@@ -75,16 +75,24 @@ impl Trial {
     }
 
     /// Its run, if one has been started. The run's own record says so, which leaves no moment when it is unknown.
-    fn record(&self) -> anyhow::Result<Option<Record>> {
+    async fn run(&self) -> anyhow::Result<Option<Target>> {
         let Ok(terms) = fs::metadata(self.dir.join(TERMS)) else { return Ok(None) };
         let (begun, repository) = (terms.modified()?.duration_since(UNIX_EPOCH)?.as_millis(), self.dir.join("repo"));
-        Ok(Home::find()?.records().into_iter().rfind(|run| run.repository == repository && run.started_ms >= begun))
+        let home = Home::find()?;
+        let record = home.records().into_iter().rfind(|run| run.repository == repository && run.started_ms >= begun);
+        let Some(record) = record else { return Ok(None) };
+        let target = home.open(record).await?;
+        // A start that was cut short leaves a record without a run.
+        if target.client.status(&target.id).await.is_err_and(|error| error.is_not_found()) {
+            run::abandon(&target).await;
+            return Ok(None);
+        }
+        Ok(Some(target))
     }
 
     /// Stops its spending, if it has a run.
     pub async fn pause(&self) -> anyhow::Result<()> {
-        let Some(record) = self.record()? else { return Ok(()) };
-        let target = Home::find()?.open(record).await?;
+        let Some(target) = self.run().await? else { return Ok(()) };
         Ok(target.client.control(&target.id, &Control::Pause).await?)
     }
 
@@ -95,8 +103,8 @@ impl Trial {
         terms: &serde_json::Value,
         scorer: &Scorer<'_>,
     ) -> anyhow::Result<Outcome> {
-        let (mut follower, _model) = match self.record()? {
-            Some(record) => self.take_up(comparison, record).await?,
+        let (mut follower, _model) = match self.run().await? {
+            Some(target) => self.take_up(comparison, target).await?,
             None => self.begin(comparison, terms).await?,
         };
         let status = follower.stopped().await?;
@@ -167,9 +175,8 @@ impl Trial {
     async fn take_up(
         &self,
         comparison: &Comparison,
-        record: Record,
+        target: Target,
     ) -> anyhow::Result<(Follower, Option<ScriptedModel>)> {
-        let target = Home::find()?.open(record).await?;
         let (id, client) = (&target.id, &target.client);
         let settings: Settings = client.get(&format!("runs/{id}/settings")).await?;
         let mut model = None;

@@ -18,6 +18,7 @@ use crate::{
     home::{Home, Target},
     refuse,
     show::{self, say, say_json},
+    signals::interruptible,
     steer, upstream,
 };
 
@@ -56,7 +57,7 @@ pub async fn finish(mut args: FinishArgs, common: &Common) -> anyhow::Result<Exi
     let Target { id, client, .. } = &follower.target;
     let (report, mut receipt) =
         (client.get(&format!("runs/{id}/report")).await?, Receipt { json: common.json, items: Map::new() });
-    let outcome = hand_over(&args, &follower.target, &repository, &report, &mut receipt).await;
+    let outcome = interruptible(hand_over(&args, &follower.target, &repository, &report, &mut receipt)).await;
     if common.json {
         let mut json = serde_json::to_value(&status)?;
         receipt.items.into_iter().for_each(|(kind, what)| json[kind] = what);

@@ -20,6 +20,7 @@ use starling_node::{
     settings::{Count, Settings},
     words::Words,
 };
+use tokio::signal::unix::{SignalKind, signal};
 
 use self::history::Packing;
 use crate::{
@@ -107,6 +108,7 @@ pub async fn launch(plan: Plan, common: &Common, detach: bool) -> anyhow::Result
     let (repository, started_ms) = (plan.repository.root.clone(), now.duration_since(UNIX_EPOCH)?.as_millis());
     let record = Record { id: id.clone(), repository, cluster: common.cluster.clone(), started_ms };
     anyhow::ensure!(!home.run_dir(&id).exists(), "run {id} exists; try again");
+    let mut interrupt = signal(SignalKind::interrupt())?;
     home.remember(&record)?;
     if record.cluster.is_none() {
         NodeConfig::local(&home.0).save(&home.run_dir(&id))?;
@@ -119,7 +121,7 @@ pub async fn launch(plan: Plan, common: &Common, detach: bool) -> anyhow::Result
     };
     let created = tokio::select! {
         created = created => created,
-        _ = tokio::signal::ctrl_c() => Err(anyhow::anyhow!("Nothing was started.")),
+        _ = interrupt.recv() => Err(anyhow::anyhow!("Nothing was started.")),
     };
     if let Err(error) = created {
         match opened {
@@ -135,7 +137,7 @@ pub async fn launch(plan: Plan, common: &Common, detach: bool) -> anyhow::Result
     } else {
         say(format!("{opening}\nDashboard: {}", link::dashboard(&target).await?))?
     }
-    let mut follower = Follower::new(target, common.json, !detach).await?;
+    let mut follower = Follower::from_start(target, common.json, !detach, interrupt);
     if let Err(error) = started(&mut follower).await {
         abandon(&follower.target).await;
         return Err(error);
@@ -144,10 +146,10 @@ pub async fn launch(plan: Plan, common: &Common, detach: bool) -> anyhow::Result
 }
 
 /// Stops and removes a run that did not start. It may exist even though creating it seemed to fail.
-async fn abandon(target: &Target) {
+pub async fn abandon(target: &Target) {
     let _ = target.client.control(&target.id, &Control::Pause).await;
     match steer::discard(target).await {
-        Err(error) if !matches!(error.downcast_ref(), Some(Error::Refused(failure)) if failure.code == "not_found") => {
+        Err(error) if !error.downcast_ref().is_some_and(Error::is_not_found) => {
             eprintln!("Warning: Run {} may be left: {}", target.id, show::plain(&format!("{error:#}")));
         }
         _ => {}
@@ -217,6 +219,7 @@ pub async fn started(follower: &mut Follower) -> anyhow::Result<()> {
     let status = follower.until(|status| status.state != RunState::Starting || is_hopeless(status)).await?;
     let (Target { id, client, .. }, detail) =
         (&follower.target, status.detail.as_deref().unwrap_or_default().trim_end());
+    let is_untouched = status.spend.usage.tokens == 0 && status.workers.iter().all(|worker| worker.node.is_empty());
     match (status.state, status.reason.as_deref()) {
         (RunState::Starting, _) => {
             client.control(id, &Control::Pause).await?;
@@ -236,7 +239,7 @@ pub async fn started(follower: &mut Follower) -> anyhow::Result<()> {
             }
             Ok(client.control(id, &Control::Resume { run: Default::default(), worker: Default::default() }).await?)
         }
-        (RunState::Paused, Some("trouble")) if status.spend.usage.tokens == 0 && status.notes == 0 => {
+        (RunState::Paused, Some("trouble")) if is_untouched => {
             Err(refuse(detail, "Mend that, and start again. Nothing was spent."))
         }
         _ => {
