@@ -91,12 +91,20 @@ impl Books {
 
     /// Whether the ledger must still hear of something, even though the run has stopped.
     pub fn has_debts(&self) -> bool {
-        self.pending.is_some() || !self.usage.is_empty() || !self.read.is_empty() || self.grant != Amount::default()
+        let has_facts = !(self.usage.is_empty() && self.read.is_empty() && self.trouble.is_empty());
+        self.pending.is_some() || has_facts || self.grant != Amount::default()
     }
 
     /// Whether this node's workers cannot have been moved away.
     pub fn has_lease(&self) -> bool {
         self.lease_until.is_some_and(|until| Instant::now() < until)
+    }
+
+    /// Whether this provider has shut its door, and the ledger does not say so yet.
+    fn has_untold_refusal(&self, provider: &str) -> bool {
+        let on_its_way = self.pending.iter().flat_map(|beat| &beat.trouble).map(|(name, trouble)| (name, trouble));
+        let mut untold = self.trouble.iter().chain(on_its_way);
+        untold.any(|(name, trouble)| name == provider && !matches!(trouble, Trouble::Throttled(_)))
     }
 
     fn unreported(&self) -> Amount {
@@ -177,7 +185,7 @@ impl Node {
 }
 
 impl Tab {
-    /// `Ok(false)` if the call must wait for a grant.
+    /// `Ok(false)` if the call must wait for a beat.
     fn may_call(&self) -> Result<bool, String> {
         let name = &self.pass.caller.name;
         let (own, covered) = {
@@ -185,7 +193,9 @@ impl Tab {
             books.last_call = Some(Instant::now());
             (
                 books.unreported.get(name).copied().unwrap_or_default(),
-                books.has_lease() && !books.unreported().reaches(books.grant),
+                books.has_lease()
+                    && !books.unreported().reaches(books.grant)
+                    && !books.has_untold_refusal(&self.provider_name),
             )
         };
         let judge = |run: &Run| {
