@@ -23,7 +23,7 @@ pub(crate) const PULSE: Duration = Duration::from_secs(10);
 /// How much of the end of standard error goes into an error.
 const STDERR_TAIL_BYTES_MAX: usize = 2_000;
 /// How long a dying program has to exit and to finish its output.
-const LAST_WORDS_TIME: Duration = Duration::from_secs(2);
+const LAST_WORDS_TIME: Duration = Duration::from_secs(10);
 
 pub(crate) struct Process {
     child: Child,

@@ -13,7 +13,7 @@ pub(super) const VALUE_BYTES_MAX: usize = 4096;
 /// The default is 1 GiB. What is read often is held elsewhere.
 const CACHE_BYTES: u64 = 1 << 20;
 /// sled's threads hold the lock for a moment after a database is dropped, as does a process that is exiting.
-const LOCK_WAIT: Duration = Duration::from_secs(3);
+const LOCK_WAIT: Duration = Duration::from_secs(10);
 const LOCK_POLL: Duration = Duration::from_millis(5);
 
 pub(super) struct Database {

@@ -131,6 +131,7 @@ impl Node {
         let control = match control {
             api::Control::Pause => Control::Pause(Pause::Owner),
             api::Control::Resume { run: for_run, worker } => {
+                self.catch_up_if_possible().await;
                 self.require_keys(&run.into())?;
                 Control::Resume { run: more(for_run), worker: more(worker) }
             }
