@@ -72,8 +72,8 @@ impl Subject {
         self.start(&stage, &[]).await?;
 
         let home = stage.made("w1", "agent").await?.with_file_name("");
-        if self.agent == "copilot" {
-            // It saves its conversation a moment late, and cannot remember what it has not saved.
+        if ["claude", "copilot"].contains(&self.agent) {
+            // These save their conversation a moment late, and cannot remember what they have not saved.
             let search = || stage.rig.repo.command("grep", &["-rqF", "42-remembered", &home.to_string_lossy()]);
             eventually("it has saved", async || Ok(search().status().await?.success().then_some(()))).await?;
         }

@@ -37,8 +37,8 @@ const GREETING: &str =
 
 fn script(conversation: &Conversation) -> Step {
     match conversation.last_result() {
+        _ if conversation.news().contains("Please greet") => Step::Shell(GREETING.into()),
         None => Step::Shell(OPENING.into()),
-        Some(_) if conversation.news().contains("Please greet") => Step::Shell(GREETING.into()),
         Some(_) => Step::Tool { name: "wait".into(), args: json!({ "seconds": 50 }) },
     }
 }

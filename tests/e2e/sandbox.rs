@@ -80,8 +80,12 @@ async fn two_checks_bind_one_port_at_once() -> Result<()> {
     let settings = format!("{GUESTS_ONLY}check.runners = 4\nsandbox.write = ['{}']", meeting.display());
     rig.start(&settings, &["--check", &check]).await?;
     let (ann, bob) = (rig.guest("ann").await?, rig.guest("bob").await?);
-    let changes = [ann.submit("Add a", &[("a.txt", "")]).await?, bob.submit("Add b", &[("b.txt", "")]).await?];
-    eventually("two checks hold the port", async || Ok((meeting.read_dir()?.count() >= 2).then_some(()))).await?;
+    let mut changes = Vec::new();
+    for (guest, file) in [(&ann, "a.txt"), (&bob, "b.txt")] {
+        changes.push(guest.submit("Add a file", &[(file, "")]).await?);
+        let is_bound = async || Ok((meeting.read_dir()?.count() >= changes.len()).then_some(()));
+        eventually("its check holds the port", is_bound).await?;
+    }
     std::fs::write(meeting.join("go"), "")?;
     for change in changes {
         assert_eq!(ann.fate(change).await?["state"], "landed");

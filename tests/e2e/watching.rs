@@ -12,7 +12,10 @@ use tokio::{
     net::TcpListener,
 };
 
-use crate::{GUESTS_ONLY, STARLING, support::dashboard};
+use crate::{
+    GUESTS_ONLY, STARLING,
+    support::{callers, dashboard},
+};
 
 const HOSTILE: &str = "<script>alert(1)</script>\u{1b}[2J";
 
@@ -101,9 +104,9 @@ async fn a_revoked_guest_can_do_nothing_until_it_is_invited_again() -> Result<()
     assert_eq!(bob.call("claim", json!({ "scope": "the parser" })).await?["granted"], true);
     assert!(rig.attempt(&["invite", "owner", "--revoke"]).await?.complaint()?.contains("no guest"));
 
-    let again = rig.caller("ann").await?;
+    let [again] = callers(&rig, ["ann"]).await?;
     bob.call("send", json!({ "to": "ann", "text": "welcome back" })).await?;
-    assert!(again.client.tool("wait", &json!({})).await?.inbox.iter().any(|item| item.text == "welcome back"));
+    again.hears("welcome back").await?;
     assert_eq!(ann.refusal("context", json!({})).await?.code, "unauthorized");
     Ok(())
 }

@@ -65,8 +65,7 @@ async fn a_parked_worker_is_woken_for_work_and_never_for_status() -> Result<()> 
             [] => drop(ann.offers("Add r", &[("r", "")]).await?),
             _ => drop(rig.starling(cause).await?),
         }
-        has(&w1.asked().await?.news(), &[part]);
-        anyhow::Ok(())
+        w1.waits_for(part).await
     };
     is_woken_by(&["tool", "issue", "--action", "open", "--title", "Docs"], "issue 2, and nobody has claimed it: Docs")
         .await?;
@@ -83,6 +82,7 @@ async fn the_returned_change_of_an_author_who_is_gone_goes_to_a_peer() -> Result
     let mut rig = owner().await?;
     let (_model, settings, [mut w1, mut w2]) = minds(&mut rig).await?;
     rig.start(&format!("{settings}queue.protected = ['p']"), &[]).await?;
+    w1.asked().await?;
     w2.runs("echo his >p && git add p && git commit -qm P").await?;
     w2.calls("submit", json!({ "summary": "Add p" })).await?;
     rig.starling(&["scale", "1"]).await?;

@@ -15,6 +15,7 @@ use network::{Network, isolated};
 use nodes::*;
 use serde_json::json;
 use starling_api::{ClusterStatus, Status};
+use starling_lab::rig::eventually;
 
 const STARLING: &str = env!("CARGO_BIN_EXE_starling-under-test");
 const ON_CLUSTER: [&str; 2] = ["--cluster", "hosts"];
@@ -24,7 +25,9 @@ fn promise_1_a_run_outlives_the_host_of_its_leader() -> Result<()> {
     isolated(async {
         let network = Network::of(3, &[TWO_HALVES]).await?;
         let (rig, cluster) = (&network.rig, network.up(1..=3, "").await?);
-        rig.start(&team(4), &[&ON_CLUSTER[..], &["--check", "sleep 1"]].concat()).await?;
+        rig.start(&team(4), &[&ON_CLUSTER[..], &["--check", "sleep 1", "--workers", "0"]].concat()).await?;
+        rig.status_when("all nodes are fit", |status| status.nodes.iter().filter(|n| n.slots > 0).count() == 3).await?;
+        rig.starling(&["scale", "4"]).await?;
         let (ann, bob) = (rig.guest("ann").await?, rig.caller("bob").await?);
         let status = rig.status_when("the first halves land", |status| status.changes.landed == 4).await?;
         let doomed = leader(&cluster)?;
@@ -47,9 +50,13 @@ fn promise_1_a_run_outlives_the_host_of_its_leader() -> Result<()> {
         rig.status_when("its workers work elsewhere", has_moved).await?;
         eprintln!("its workers worked again after {:.1?}", lost_at.elapsed());
 
-        let inbox = through(rig, &bob, cluster.nodes.iter().find(|node| !node.leader).context("no follower")?)?;
-        let inbox = format!("{:?}", inbox.client.tool("board_read", &json!({})).await?.inbox);
-        assert!((0..3).all(|round| inbox.contains(&format!("message {round}"))), "{inbox}");
+        let bob = through(rig, &bob, cluster.nodes.iter().find(|node| !node.leader).context("no follower")?)?;
+        let mut heard = String::new();
+        let has_all = async || {
+            heard += &bob.client.inbox_text().await?;
+            Ok((0..3).all(|round| heard.contains(&format!("message {round}"))).then_some(()))
+        };
+        eventually("bob has every message", has_all).await?;
         let main = finish_halves(rig, &ann, 4).await?.main;
 
         network.boot(&doomed.name).await?;

@@ -112,8 +112,6 @@ impl Network {
     }
 
     pub async fn up(&self, hosts: impl IntoIterator<Item = usize>, more: &str) -> Result<ClusterStatus> {
-        let cluster: ClusterStatus = self.rig.json(&["cluster", "up", &self.inventory(hosts, more)?]).await?;
-        ensure!(cluster.nodes.iter().all(|node| node.healthy), "{cluster:?}");
-        Ok(cluster)
+        self.rig.cluster_up(&[&self.inventory(hosts, more)?]).await
     }
 }

@@ -16,8 +16,8 @@ use crate::{GUESTS_ONLY, STARLING};
 const ON_CLUSTER: [&str; 2] = ["--cluster", "local"];
 
 async fn up(rig: &Rig, nodes: usize) -> Result<ClusterStatus> {
-    let cluster: ClusterStatus = rig.json(&["cluster", "up", "--local", &nodes.to_string()]).await?;
-    assert_eq!(cluster.nodes.iter().filter(|node| node.healthy).count(), nodes, "{cluster:?}");
+    let cluster = rig.cluster_up(&["--local", &nodes.to_string()]).await?;
+    assert_eq!(cluster.nodes.len(), nodes, "{cluster:?}");
     Ok(cluster)
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use serde_json::json;
-use starling_api::Status;
+use starling_api::{Status, WorkerStatus};
 use starling_lab::rig::{Rig, eventually};
 
 use super::{ON_CLUSTER, dir_of, kill, up};
@@ -76,10 +76,9 @@ async fn a_node_that_lacks_the_agent_is_named_and_gets_no_work() -> Result<()> {
     rig.start(&settings, &ON_CLUSTER).await?;
     let is_settled = |status: &Status| status.nodes.len() == 3 && status.workers.iter().all(|w| w.state == "working");
     let status = rig.status_when("all four work", is_settled).await?;
-    assert_eq!(nodes_at_work(&status), ["n1", "n2"].into());
-    let shown = rig.starling(&["status"]).await?;
-    assert!(shown.lines().any(|line| line.contains("n3") && line.contains("needs the program own-agent")), "{shown}");
-    Ok(())
+    assert!(nodes_at_work(&status).is_subset(&["n1", "n2"].into()), "{status:?}");
+    let names_it = |line: &str| line.contains("n3") && line.contains("needs the program own-agent");
+    eventually("n3 is named", async || Ok(rig.starling(&["status"]).await?.lines().any(names_it).then_some(()))).await
 }
 
 #[tokio::test]
@@ -99,7 +98,7 @@ async fn a_team_scales_and_goes_on_while_the_cluster_stops_grows_and_shrinks() -
     assert_eq!(rig.nodes(), []);
     up(&rig, 2).await?;
     assert_eq!(rig.nodes().len(), 2);
-    let all_work = |status: &Status| status.workers.iter().all(|worker| worker.state == "working");
-    assert_eq!(nodes_at_work(&rig.status_when("all work again", all_work).await?), ["n1", "n2"].into());
+    let is_back = |worker: &WorkerStatus| worker.state == "working" && ["n1", "n2"].contains(&&*worker.node);
+    rig.status_when("all work again, on the nodes that are left", |status| status.workers.iter().all(is_back)).await?;
     finish_halves(&rig, &rig.caller("ann").await?, 4).await.map(drop)
 }

@@ -3,7 +3,7 @@
 use futures::future::join_all;
 use starling_ledger::{BARRIER_TIMEOUT, Members, WRITE_TIMEOUT, WriteError, force_alone};
 
-use crate::harness::{Cluster, assert_says, until};
+use crate::harness::{Cluster, PATIENCE, assert_says, until};
 
 #[tokio::test]
 async fn a_write_is_seen_at_once_where_it_was_made_and_after_a_barrier_elsewhere() {
@@ -73,7 +73,7 @@ async fn a_node_behind_the_log_fetches_only_the_history_it_lacks() {
     until(|| cluster.dir(1).join("snapshot").exists()).await;
     // The purge waits for the leader's next failed try at reaching node 3.
     cluster.wires.lock().refused = 0;
-    until(|| cluster.wires.lock().refused > 15).await;
+    until(|| cluster.wires.lock().refused > 60).await;
 
     cluster.wires.lock().bytes_to.clear();
     cluster.start(3).await.unwrap();
@@ -129,8 +129,14 @@ async fn a_leader_hands_over() {
     let cluster = Cluster::of(3).await;
     let mut leaders = cluster.node(3).watch_leader();
     cluster.node(2).transfer_leadership().await.unwrap();
-    cluster.node(1).transfer_leadership().await.unwrap();
-    assert!(matches!(cluster.node(1).leader(), Some(2 | 3)));
+    // It stays while no other voter has answered lately.
+    let hand_over = async {
+        while !matches!(cluster.node(1).leader(), Some(2 | 3)) {
+            cluster.barrier(1).await;
+            cluster.node(1).transfer_leadership().await.ok();
+        }
+    };
+    tokio::time::timeout(PATIENCE, hand_over).await.unwrap();
     leaders.wait_for(|leader| matches!(leader, Some(2 | 3))).await.unwrap();
     assert_eq!(cluster.write(1, "a b").await, 0);
 }

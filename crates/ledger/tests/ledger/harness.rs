@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use starling_ledger::{Appender, HistoryReader, Ledger, Machine, NodeId, Transport, WriteError, codec};
 use tempfile::TempDir;
 
-const PATIENCE: Duration = Duration::from_secs(90);
+pub const PATIENCE: Duration = Duration::from_secs(90);
 
 #[derive(Default)]
 pub struct Seen {

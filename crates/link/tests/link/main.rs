@@ -13,7 +13,7 @@ use rustix::process::Signal;
 use rustls::pki_types::pem::PemObject;
 use starling_link::{Authority, MESSAGE_BYTES_MAX, PeerState};
 use tokio::io::AsyncReadExt;
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpStream;
 
 #[tokio::test]
 async fn calls_go_both_ways_though_only_one_node_lists_the_other() {
@@ -26,7 +26,8 @@ async fn calls_go_both_ways_though_only_one_node_lists_the_other() {
 
     link.stop().await;
     assert_eq!(ask(&link, 2, "who").await.unwrap_err().kind(), ErrorKind::NotConnected);
-    TcpListener::bind(link.local_addr()).await.unwrap();
+    // A child that another test is spawning holds a copy of the socket for a moment.
+    until(|| std::net::TcpListener::bind(link.local_addr()).is_ok()).await;
 }
 
 #[tokio::test]
