@@ -23,7 +23,7 @@ starling tool done
 
 /// Settings for a team whose agent is `turn.sh`.
 pub fn team(workers: usize) -> String {
-    format!("team.workers = {workers}\nagents.script.command = ['./turn.sh']\n")
+    format!("team.workers = {workers}\nteam.agent = 'script'\nagents.script.command = ['./turn.sh']\n")
 }
 
 pub fn leader(cluster: &ClusterStatus) -> Result<&NodeStatus> {
