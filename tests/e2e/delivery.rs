@@ -1,10 +1,15 @@
 //! Taking delivery: pushes, pull requests, squashes, bundles, acceptance, upstream commits and snapshots.
 
-use anyhow::Result;
-use serde_json::{Value, json};
-use starling_lab::rig::{Guest, Rig, eventually};
+use std::process::Stdio;
 
-use crate::{GUESTS_ONLY, STARLING};
+use anyhow::{Context, Result};
+use serde_json::{Value, json};
+use starling_lab::rig::{Guest, PATIENCE, Rig, Signal, eventually, signal};
+
+use crate::{
+    GUESTS_ONLY, STARLING,
+    support::{appears, meeting_place},
+};
 
 /// Stands in for GitHub's `gh`: keeps what it was given.
 const GH: &str =
@@ -109,6 +114,22 @@ async fn hidden_files_judge_the_result_and_a_failure_pushes_nothing() -> Result<
     assert!(finish(&confined).await?.output()?.contains("accept   passed"));
     assert_ne!(rig.repo.git(&["ls-remote", "origin"]).await?, "");
     assert_eq!(std::fs::read_dir(outside)?.count(), 0, "no hidden file follows the team's symlink");
+    Ok(())
+}
+
+#[tokio::test]
+async fn ctrl_c_during_acceptance_ends_it_and_hands_nothing_over() -> Result<()> {
+    let rig = Rig::with(STARLING, &[("README", "")]).await?;
+    let (meet, grant) = meeting_place(&rig)?;
+    rig.start(&format!("{GUESTS_ONLY}{grant}"), &[]).await?;
+    land(&rig.guest("ann").await?, "Answer", &[("answer", "42")]).await?;
+    let accept = format!("touch {}/judging; sleep 600", meet.display());
+    let mut finish = rig.command(&["finish", "--squash", "--accept", &accept]);
+    let mut finish = finish.stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
+    appears(&meet.join("judging")).await?;
+    signal(finish.id().context("it has ended")? as i32, Signal::INT)?;
+    assert!(!tokio::time::timeout(PATIENCE, finish.wait()).await??.success());
+    assert_eq!(rig.repo.git(&["branch", "--list", "*-squashed"]).await?, "");
     Ok(())
 }
 

@@ -17,3 +17,8 @@ pub async fn interruptible<T>(work: impl Future<Output = anyhow::Result<T>>) -> 
         done = work => done,
     }
 }
+
+/// Inside [`interruptible`], lets a signal that came during blocking work end it here.
+pub async fn heed_signals() {
+    tokio::time::sleep(std::time::Duration::from_millis(1)).await;
+}

@@ -18,7 +18,7 @@ use crate::{
     home::{Home, Target},
     refuse,
     show::{self, say, say_json},
-    signals::interruptible,
+    signals::{heed_signals, interruptible},
     steer, upstream,
 };
 
@@ -137,10 +137,12 @@ async fn hand_over(
         receipt.add("bundle", &file)?;
     }
     if let Some(remote) = &args.push {
+        heed_signals().await;
         repository.ask(&["push", "--quiet", "--no-follow-tags", "--", remote, &format!("{full_name}:{full_name}")])?;
         receipt.add("pushed", &format!("{remote}/{branch}"))?;
     }
     if let Some(base) = &args.pr {
+        heed_signals().await;
         let body = pull_request::body(repository, report, &bases[0], args.accept.is_some())?;
         receipt.add("pr", &pull_request::open(repository, report, &branch, base.as_deref(), &body)?)?;
     }
