@@ -79,25 +79,48 @@ impl Node {
         }
     }
 
+    /// Asks the caller's actor. If that is a guest's or the owner's and out of reach, takes over and asks `instead`.
+    ///
+    /// Doing without it would lose letters: having missed a retry, it would take the next request for a receipt.
+    pub(crate) async fn ask_or_adopt(&self, pass: &Pass, ask: Ask, instead: Ask) -> Result<Told> {
+        let (name, was_elsewhere) = (&pass.caller.name, self.is_elsewhere(pass)?);
+        match self.ask_member(pass, ask).await {
+            Err(_) if was_elsewhere && self.view(&pass.run, |view| view.run.members[name].kind != Kind::Worker)? => {
+                self.propose(&pass.run, RunOp::Adopt { name: name.clone(), node: self.id() }).await?;
+                self.ask_member(pass, instead).await
+            }
+            told => told,
+        }
+    }
+
+    fn is_elsewhere(&self, pass: &Pass) -> Result<bool> {
+        self.view(&pass.run, |view| view.run.members[&pass.caller.name].node.is_some_and(|home| home != self.id()))
+    }
+
     /// Takes the caller's inbox. If its actor is not ready, the letters stay for a later result.
     pub(crate) async fn collect(&self, pass: &Pass, request: RequestId) -> Result<Vec<InboxItem>> {
-        let name = &pass.caller.name;
-        let (kind, home) = self.view(&pass.run, |view| (view.run.members[name].kind, view.run.members[name].node))?;
-        if home.is_some_and(|home| home != self.id()) {
-            match self.ask_member(pass, Ask::Offer(request)).await {
-                Ok(told) => {
-                    if told.has_news {
-                        // If this fails, the letters repeat.
-                        self.ask_member(pass, Ask::Confirm(request)).await.ok();
-                    }
-                    return Ok(told.items);
-                }
-                Err(_) if kind == Kind::Worker => return Ok(Vec::new()),
-                // This may be a retry. An actor that missed it would take the next request to mean that all arrived.
-                Err(_) => self.propose(&pass.run, RunOp::Adopt { name: name.clone(), node: self.id() }).await?,
-            };
+        if !self.is_elsewhere(pass)? {
+            return Ok(self.ask_member(pass, Ask::Collect(request)).await.unwrap_or_default().items);
         }
-        Ok(self.ask_member(pass, Ask::Collect(request)).await.unwrap_or_default().items)
+        let told = match self.ask_or_adopt(pass, Ask::Offer(request), Ask::Offer(request)).await {
+            Err(_) if !self.is_elsewhere(pass)? => Told::default(),
+            told => told?,
+        };
+        if told.has_news {
+            // If this fails, the letters repeat.
+            self.ask_member(pass, Ask::Confirm(request)).await.ok();
+        }
+        Ok(told.items)
+    }
+
+    /// Returns once this node has the caller's own writes, and knows where its inbox is. A worker at home needs no
+    /// barrier: all its writes go through this node, and its lease fences a move.
+    pub(crate) async fn catch_up_with(&self, pass: &Pass) -> Result<()> {
+        let is_at_home = self.view(&pass.run, |view| {
+            let member = view.run.authenticate(&pass.caller)?;
+            Result::<_>::Ok(member.kind == Kind::Worker && member.node == Some(self.id()))
+        })??;
+        if is_at_home { Ok(()) } else { self.catch_up().await }
     }
 
     /// Casts a committed direct message to its recipient's actor. One on this node has been woken by the replica.

@@ -115,7 +115,8 @@ impl Run {
             }
         }
         for (name, read) in beat.read {
-            if let Some(member) = self.members.get_mut(&name) {
+            // A node that has lost the inbox may have missed a retry.
+            if let Some(member) = self.members.get_mut(&name).filter(|member| member.node == Some(node)) {
                 member.read = member.read.max(read.min(member.letters));
             }
         }

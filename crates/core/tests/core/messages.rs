@@ -47,8 +47,9 @@ fn another_node_adopts_a_guests_inbox_but_never_a_workers() {
         team.op(RunOp::Adopt { name: name.into(), node });
         assert_eq!(team.member("w1").node, worker_home);
     }
+    team.beat(2, |beat| beat.read = vec![("ann".into(), 1)]);
     let ann = team.member("ann");
-    assert_eq!((ann.node, ann.moves, ann.incarnation), (Some(1), 1, 1));
+    assert_eq!((ann.node, ann.moves, ann.incarnation, ann.read), (Some(1), 1, 1, 0));
     assert!(Mailbox::open(ann, false).is_repeat(1));
 }
 

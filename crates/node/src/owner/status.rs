@@ -71,7 +71,9 @@ pub(super) fn alert(words: &Words, notice: &Notice) -> String {
 impl Node {
     pub async fn status(&self, id: &str) -> Result<api::Status> {
         let has_quorum = self.catch_up_if_possible().await;
-        let site = self.site(&id.into())?;
+        let unsure =
+            || Code::Unavailable.because(format!("This node knows no run {id}, but may be behind."), NO_QUORUM);
+        let site = self.site(&id.into()).map_err(|missing| if has_quorum { missing } else { unsure() })?;
         let mut status = self.view(id, |view| status(id, view, &site.words))?;
         if !has_quorum {
             status.alerts.insert(0, NO_QUORUM.into());

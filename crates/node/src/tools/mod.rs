@@ -16,9 +16,14 @@ use starling_api::{
     Answer,
     tools::{self, Call, WAIT_SECONDS_MAX},
 };
-use starling_core::{run::Kind, *};
+use starling_core::*;
 
-use crate::{Node, Pass, Result, inbox::Ask, replica::View, trace};
+use crate::{
+    Node, Pass, Result,
+    inbox::{Ask, Told},
+    replica::View,
+    trace,
+};
 
 const PAGE_DEFAULT: u32 = 20;
 const PAGE_MAX: u32 = 1_000;
@@ -60,7 +65,9 @@ impl Node {
         let span = tracing::debug_span!("call", trace = %trace::label(request), run = %pass.run, by = %pass.caller.name, tool = name);
         let answer = Box::pin(async {
             let result = Turn { node: self, pass, request }.carry_out(call).await?;
-            Ok(Answer { result, inbox: self.collect(pass, request).await? })
+            let inbox = self.collect(pass, request).await;
+            // The call has taken effect, so only a caller that can safely try again is told to.
+            Ok(Answer { result, inbox: if key.is_some() { inbox? } else { inbox.unwrap_or_default() } })
         });
         let began = std::time::Instant::now();
         let answer = trace::follow(request, span, answer).await;
@@ -102,7 +109,7 @@ impl Node {
 
     /// The caller's inbox as text, for the result of a tool that is not Starling's. Empty if there is no news.
     pub async fn news(&self, pass: &Pass) -> Result<String> {
-        self.view(&pass.run, |view| view.run.authenticate(&pass.caller).map(drop))??;
+        self.catch_up_with(pass).await?;
         self.render_news(pass, &self.collect(pass, RequestId(rand::random())).await?)
     }
 
@@ -199,16 +206,14 @@ impl Turn<'_> {
         self.node.view(&self.pass.run, read)?
     }
 
-    /// Reads the caller's own writes, wherever they were made. A worker's all go through its own node.
+    /// Reads the caller's own writes, wherever they were made.
     async fn read<T>(&self, read: impl FnOnce(View) -> Result<T>) -> Result<T> {
-        let is_at_home = self.view(|view| {
-            let member = view.run.authenticate(&self.pass.caller)?;
-            Ok(member.kind == Kind::Worker && member.node == Some(self.node.id()))
-        })?;
-        if !is_at_home {
-            self.node.catch_up().await?;
-        }
+        self.node.catch_up_with(self.pass).await?;
         self.view(read)
+    }
+
+    async fn ask_inbox(&self, ask: Ask) -> Result<Told> {
+        self.node.ask_or_adopt(self.pass, ask, Ask::Look(Some(self.request))).await
     }
 
     async fn wait(&self, call: tools::Wait) -> Result<Value> {
@@ -219,13 +224,13 @@ impl Turn<'_> {
                 Code::Invalid.because(message, "For longer, end your turn: you are woken when something comes.")
             );
         }
-        self.view(|view| view.run.phase.require_live())?;
-        let told = self.node.ask_member(self.pass, Ask::Await(Some(self.request), u64::from(seconds) * 1_000)).await?;
+        self.read(|view| view.run.phase.require_live()).await?;
+        let told = self.ask_inbox(Ask::Await(Some(self.request), u64::from(seconds) * 1_000)).await?;
         Ok(json!({ "woken": told.has_news }))
     }
 
     async fn done(&self, call: tools::Done) -> Result<Value> {
-        let read = self.node.ask_member(self.pass, Ask::Look(Some(self.request))).await?.sent;
+        let read = self.ask_inbox(Ask::Look(Some(self.request))).await?.sent;
         let reply = self.act(Act::Done { reason: call.reason.unwrap_or_default(), read }).await?;
         Ok(json!({ "parked": reply == Reply::Parked(true) }))
     }
