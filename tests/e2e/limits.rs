@@ -1,7 +1,7 @@
 //! Clients that send too much, too slowly or nonsense are refused, and hold up nobody else.
 
 use anyhow::Result;
-use rand::{Rng, RngCore, SeedableRng, rngs::StdRng, seq::IndexedRandom};
+use rand::{Rng, RngExt, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 use serde_json::json;
 use tokio::{io::AsyncWriteExt, net::TcpStream};
 

@@ -1,5 +1,6 @@
 //! A preset with its templates filled in.
 
+use minijinja::syntax::SyntaxConfig;
 use minijinja::value::Value as Variable;
 use minijinja::{Environment, UndefinedBehavior, context};
 use serde_json::{Map, Value};
@@ -21,8 +22,8 @@ impl Recipe {
     pub fn for_launch(launch: &Launch) -> Result<Self, Error> {
         let variables = context! {
             gateway_url => if launch.login.is_some() { "" } else { &launch.gateway_url },
-            mcp_url => launch.mcp_url,
-            hook_command => launch.hook_command,
+            mcp_url => &launch.mcp_url,
+            hook_command => &launch.hook_command,
             home => launch.sandbox.home().to_string_lossy(),
             model => launch.model.as_deref().unwrap_or_default(),
             effort => launch.effort.as_deref().unwrap_or_default(),
@@ -88,9 +89,9 @@ impl Recipe {
 pub(crate) fn render(place: &str, template: &str, variables: &Variable) -> Result<String, Error> {
     let mut environment = Environment::new();
     environment.set_undefined_behavior(UndefinedBehavior::Strict);
-    environment.set_keep_trailing_newline(true);
+    environment.set_syntax(SyntaxConfig::builder().keep_trailing_newline(true).build().expect("the usual delimiters"));
     environment.add_filter("json", |text: String| Value::String(text).to_string());
     environment
-        .render_str(template, variables)
+        .render_str(template, variables.clone())
         .map_err(|error| Error::Setting(format!("the template in {place} is wrong: {error}")))
 }

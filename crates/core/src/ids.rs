@@ -39,23 +39,28 @@ macro_rules! number_id {
 
 number_id!(
     /// A note's label, written `n12`. A claim goes by the label of its `CLAIM` note.
-    NoteId, "n"
+    NoteId,
+    "n"
 );
 number_id!(
     /// A direct message or channel post, written `m12`.
-    MessageId, "m"
+    MessageId,
+    "m"
 );
 number_id!(
     /// A submitted commit.
-    ChangeId, ""
+    ChangeId,
+    ""
 );
 number_id!(
     /// An issue. The goal is issue 1.
-    IssueId, ""
+    IssueId,
+    ""
 );
 number_id!(
     /// One piece of work given to a check runner.
-    AttemptId, ""
+    AttemptId,
+    ""
 );
 
 macro_rules! text_id {

@@ -95,7 +95,7 @@ impl Actor for Mailbox {
 #[cfg(test)]
 mod tests {
     use ractor::Message;
-    use rand::{Rng, SeedableRng, rngs::StdRng};
+    use rand::{RngExt, SeedableRng, rngs::StdRng};
 
     use super::*;
 

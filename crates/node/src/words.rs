@@ -5,7 +5,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use minijinja::{Environment, ErrorKind::*, Value};
+use minijinja::{Environment, ErrorKind::*, Value, syntax::SyntaxConfig, value::Serde};
 use serde::Serialize;
 use starling_agents::ToolSpec;
 use starling_core::{Code, Notice, text};
@@ -81,7 +81,7 @@ impl Words {
 
     /// Fills in a template. A mistake in a replaced one shows as text, since the caller cannot mend it.
     pub fn say(&self, name: &str, context: impl Serialize) -> String {
-        match self.templates.get_template(name).and_then(|template| template.render(context)) {
+        match self.templates.get_template(name).and_then(|template| template.render(Serde(context))) {
             Ok(text) => text.trim().to_owned(),
             Err(error) => format!("(The prompt {name} failed: {error})"),
         }
@@ -114,8 +114,8 @@ fn templates_in(file: &str, text: &str) -> Result<Vec<(String, String)>> {
 
 fn environment() -> Environment<'static> {
     let mut environment = Environment::new();
-    environment.set_trim_blocks(true);
-    environment.set_lstrip_blocks(true);
+    let syntax = SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build();
+    environment.set_syntax(syntax.expect("the usual delimiters"));
     environment.set_formatter(|out, _, value| {
         match value.as_str().filter(|_| !value.is_safe()) {
             Some(text) => write!(out, "{}", text::one_line(text)),

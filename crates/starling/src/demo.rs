@@ -55,7 +55,8 @@ async fn play(common: &Common) -> anyhow::Result<ExitCode> {
     if let Some(cluster) = &common.cluster {
         demo_cluster::lose_leader(cluster, &mut follower, tell).await?;
     }
-    follower.see_out().await?;
+    // The demo asks for more than a good exit code: the run must have finished.
+    let _ = follower.see_out().await?;
 
     let id = &follower.target.id;
     let status = follower.target.client.status(id).await?;

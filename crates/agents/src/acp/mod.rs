@@ -7,7 +7,9 @@ mod updates;
 use std::pin::pin;
 use std::time::Duration;
 
+use agent_client_protocol::JsonRpcMessage;
 use agent_client_protocol::v1::schema::{CancelNotification, PromptRequest, PromptResponse, StopReason};
+use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use self::connection::{Connection, describe, is_disconnect};
@@ -73,9 +75,11 @@ impl AcpAgent {
         &mut self,
         text: String,
         cancel: &CancellationToken,
-    ) -> Option<agent_client_protocol::Result<PromptResponse>> {
+    ) -> Option<agent_client_protocol::Result<Value>> {
         let (peer, id) = (&self.connection.peer, self.session.id());
-        let mut reply = pin!(peer.send_request(PromptRequest::new(id.clone(), vec![text.into()])).block_task());
+        let request = PromptRequest::new(id.clone(), vec![text.into()]);
+        // Agents report a turn's tokens in the reply, where the typed one has no field for them.
+        let mut reply = pin!(async { peer.send_request(request.to_untyped_message()?).block_task().await });
         tokio::select! {
             reply = &mut reply => return Some(reply),
             // Its pipes close with it, which settles the reply.
@@ -86,15 +90,20 @@ impl AcpAgent {
         tokio::time::timeout(CANCEL_GRACE, reply).await.ok()
     }
 
-    fn conclude(&self, response: PromptResponse) -> TurnEnd {
-        if let Some(usage) = response.usage {
+    fn conclude(&self, reply: Value) -> TurnEnd {
+        if reply["usage"].is_object() {
+            let count = |name: &str| reply["usage"][name].as_u64().unwrap_or(0);
             self.launch.team.observe(Activity::Usage(Usage {
-                input: usage.input_tokens,
-                cached: usage.cached_read_tokens.unwrap_or(0),
-                cache_write: usage.cached_write_tokens.unwrap_or(0),
-                output: usage.output_tokens,
+                input: count("inputTokens"),
+                cached: count("cachedReadTokens"),
+                cache_write: count("cachedWriteTokens"),
+                output: count("outputTokens"),
             }));
         }
+        let response: PromptResponse = match serde_json::from_value(reply) {
+            Ok(response) => response,
+            Err(error) => return TurnEnd::Failed(format!("its reply is not valid: {error}")),
+        };
         match response.stop_reason {
             StopReason::Cancelled => TurnEnd::Cancelled,
             StopReason::Refusal => TurnEnd::Failed("the model refused to go on".into()),

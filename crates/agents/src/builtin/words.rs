@@ -52,7 +52,7 @@ impl Words {
         let (outcomes, detail) = (self.0("outcomes"), detail.to_string());
         let template = outcomes.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(": "));
         template
-            .and_then(|template| render(key, template, &context! { detail }).ok())
+            .and_then(|template| render(key, template, &context! { detail => &detail }).ok())
             .unwrap_or_else(|| format!("{key}: {detail}"))
     }
 

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use rand::{Rng, SeedableRng, rngs::SmallRng};
+use rand::{RngExt, SeedableRng, rngs::SmallRng};
 
 use crate::harness::*;
 

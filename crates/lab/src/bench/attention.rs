@@ -6,7 +6,7 @@
 use std::collections::{HashMap, HashSet};
 
 use anyhow::{Result, bail, ensure};
-use rand::Rng;
+use rand::RngExt;
 use starling_core::{
     attention::{Attention, Item, cost},
     limits::{HOUR, NOTE_CHARS_MAX, PATHS_PER_CLAIM_MAX, SECOND},

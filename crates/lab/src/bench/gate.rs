@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use rand::Rng;
+use rand::RngExt;
 use serde_json::json;
 use tokio::time::{Instant, sleep, sleep_until};
 

@@ -3,7 +3,7 @@
 use std::{collections::HashSet, path::Path, time::Instant};
 
 use anyhow::{Context, Result, ensure};
-use rand::Rng;
+use rand::RngExt;
 use serde_json::json;
 
 use super::{

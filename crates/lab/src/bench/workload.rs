@@ -3,7 +3,7 @@
 use std::{fmt::Write, process::Stdio, time::UNIX_EPOCH};
 
 use anyhow::{Context, Result, ensure};
-use rand::{Rng, SeedableRng, rngs::SmallRng};
+use rand::{RngExt, SeedableRng, rngs::SmallRng};
 use tokio::io::AsyncWriteExt;
 
 use crate::rig::Checkout;

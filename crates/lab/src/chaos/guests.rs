@@ -10,7 +10,7 @@ use std::{
 };
 
 use anyhow::Result;
-use rand::{Rng, rngs::StdRng, seq::IndexedRandom};
+use rand::{RngExt, rngs::StdRng, seq::IndexedRandom};
 use serde_json::{Value, json};
 use starling_api::Answer;
 

@@ -4,6 +4,7 @@ use std::{collections::BTreeMap, fs, sync::Arc, time::Duration};
 
 use futures::FutureExt;
 use ractor::{Actor, ActorProcessingErr, ActorRef};
+use serde_json::json;
 use starling_api::InboxItem;
 use starling_core::{
     attention::{Attention, Item, POST_CHARS_SHOWN},
@@ -115,7 +116,7 @@ impl MemberActor {
         let delivery = inbox.attention.deliver(view.run, view.history, self.name());
         items.extend(delivery.items.iter().filter_map(|item| self.ambient(*item, view)));
         if delivery.passed_over > 0 {
-            let text = self.site.words.say("results/passed_over", minijinja::context!(count => delivery.passed_over));
+            let text = self.site.words.say("results/passed_over", json!({ "count": delivery.passed_over }));
             items.push(item(String::new(), "passed_over", &Name::starling(), text, None));
         }
         Told { items, ..self.status(inbox, None, view) }
@@ -158,9 +159,10 @@ impl MemberActor {
             note.paths.iter().filter(|_| note.kind == NoteKind::PatchSummary).filter(is_mine).take(3).collect();
         let text = match (yours.is_empty(), posted.refuted_by) {
             (true, None) => note.text.clone(),
-            (_, refuted_by) => {
-                self.site.words.say("results/marked", minijinja::context!(text => note.text, yours, refuted_by))
-            }
+            (_, refuted_by) => self
+                .site
+                .words
+                .say("results/marked", json!({ "text": note.text, "yours": yours, "refuted_by": refuted_by })),
         };
         Some(item(note.id.to_string(), "note", &note.author, text, Some(note.kind.name())))
     }

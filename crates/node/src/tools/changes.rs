@@ -2,7 +2,6 @@
 
 use std::io::Read;
 
-use minijinja::context;
 use serde_json::{Value, json};
 use starling_api::tools::{self, ChangeAction};
 use starling_core::{
@@ -45,13 +44,13 @@ pub(super) fn change_json(View { run, .. }: View, words: &Words, change: &Change
     let queued = run.queue.changes.get(&change.id);
     let reason = match (&change.end, queued.map(|queued| &queued.stage)) {
         (Some((_, Fate::Returned(reason))), _) => {
-            Some(words.say("notices/reason", context!(reason, change => change.id)))
+            Some(words.say("notices/reason", json!({ "reason": reason, "change": change.id })))
         }
-        (_, Some(Stage::Held(hold))) => Some(words.say("results/held", context!(owner => *hold == Hold::Owner))),
+        (_, Some(Stage::Held(hold))) => Some(words.say("results/held", json!({ "owner": *hold == Hold::Owner }))),
         (_, Some(Stage::Contested(spots))) => {
             let holder = run.queue.turn_against(&change.author, spots).map(|turn| &turn.holder);
             let paths: Vec<&String> = spots.iter().map(|spot| &spot.path).collect();
-            Some(words.say("results/contested", context!(paths, holder)))
+            Some(words.say("results/contested", json!({ "paths": paths, "holder": holder })))
         }
         _ => None,
     };

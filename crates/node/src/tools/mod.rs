@@ -9,7 +9,7 @@ mod talk;
 use std::sync::Arc;
 
 pub(crate) use changes::state_of;
-use minijinja::context;
+use minijinja::{context, value::Serde};
 use serde_json::{Value, json};
 use starling_agents::ToolSpec;
 use starling_api::{
@@ -121,9 +121,9 @@ impl Node {
         // Starling's own notices are made of quoted parts already.
         let line = |item: &starling_api::InboxItem| match item.id.starts_with('e') {
             true => {
-                context!(text => minijinja::Value::from_safe_string(item.text.clone()), ..minijinja::Value::from_serialize(item))
+                context!(text => minijinja::Value::from_safe_string(item.text.clone()), ..minijinja::Value::from(Serde(item)))
             }
-            false => minijinja::Value::from_serialize(item),
+            false => minijinja::Value::from(Serde(item)),
         };
         let inbox: Vec<_> = inbox.iter().map(line).collect();
         Ok(if inbox.is_empty() { brief } else { join(brief, site.words.say("results/inbox", context!(inbox))) })

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use minijinja::context;
+use minijinja::{context, value::Serde};
 use starling_agents::{Launch, Preset, Subscription, Wire};
 
 use super::{Worker, tally::Tally, team::Colleagues, workspace::Workspace};
@@ -24,14 +24,14 @@ impl Worker {
             preset.env.entry(key.into()).or_insert("{{ token }}".into());
         }
         let facts = context! {
-            name,
+            name => Serde(name),
             role => assignment.role.map(|role| &role.name),
             duty => assignment.role.and_then(|role| role.prompt.clone()).map(minijinja::Value::from_safe_string),
-            cast => node.view(&pass.run, |view| super::team::cast(view.run))?,
-            tools => node.tools(pass)?.iter().map(|tool| &tool.name).collect::<Vec<_>>(),
+            cast => Serde(node.view(&pass.run, |view| super::team::cast(view.run))?),
+            tools => node.tools(pass)?.iter().map(|tool| tool.name.clone()).collect::<Vec<_>>(),
             workers => node.view(&pass.run, |view| view.run.spec.workers)?,
             reference => settings.workspace.reference.is_some(),
-            check => settings.check.command,
+            check => settings.check.command.as_deref(),
             report => settings.check.report.is_some(),
             plans => settings.team.plan_first && **name == *"w1",
             must_go_on => node.view(&pass.run, |view| view.run.must_go_on(name))?,

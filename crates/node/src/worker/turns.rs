@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use minijinja::context;
+use minijinja::{context, value::Serde};
 use starling_agents::{Agent, Preset, TurnEnd};
 use starling_core::{
     pace::{Next, Pace, Stake, UNPUBLISHED_MAX},
@@ -98,10 +98,10 @@ impl<'a> Turns<'a> {
                 let news = worker.node.news(&worker.pass).await?;
                 let unmarked = |text: Option<String>| text.map(minijinja::Value::from_safe_string);
                 let prompt = context! {
-                    cause => self.cause,
+                    cause => Serde(self.cause),
                     brief => unmarked(brief),
                     news => unmarked(Some(news)),
-                    setup_log,
+                    setup_log => setup_log.as_deref(),
                     must_go_on,
                 };
                 remembers = preset.command.is_none();

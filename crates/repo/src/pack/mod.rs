@@ -64,11 +64,16 @@ impl Pack {
 
     /// Every object's id and offset.
     pub fn objects(&self) -> impl Iterator<Item = (ObjectId, u64)> {
-        self.bundle.index.iter().map(|entry| (entry.oid, entry.pack_offset))
+        (0..self.object_count()).map(|at| (self.bundle.index.oid_at_index(at).into(), self.offset_at(at)))
     }
 
     pub fn offset_of(&self, id: ObjectId) -> Option<u64> {
-        self.bundle.index.lookup(id).map(|position| self.bundle.index.pack_offset_at_index(position))
+        self.bundle.index.lookup(id).map(|position| self.offset_at(position))
+    }
+
+    /// Where the index is damaged this lies past the pack's end, so that reading there reports the damage.
+    fn offset_at(&self, position: u32) -> u64 {
+        self.bundle.index.pack_offset_at_index(position).unwrap_or(self.bytes())
     }
 
     pub fn kind(&self, mut offset: u64) -> Result<Kind> {
@@ -111,7 +116,7 @@ impl Pack {
     pub fn stored(&self, offset: u64) -> Result<Stored<'_>> {
         let index = &self.bundle.index;
         let by_offset = self.by_offset.get_or_init(|| {
-            let mut all: Vec<_> = (0..index.num_objects()).map(|at| (index.pack_offset_at_index(at), at)).collect();
+            let mut all: Vec<_> = (0..index.num_objects()).map(|at| (self.offset_at(at), at)).collect();
             all.sort_unstable();
             all
         });

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::ensure;
 use clap::Args;
 use futures::future::join_all;
-use rand::{Rng, SeedableRng, rngs::StdRng};
+use rand::{RngExt, SeedableRng, rngs::StdRng};
 use starling_lab::{
     chaos::{Doors, Team, Trial, Verdict},
     rig::{Rig, eventually},

@@ -1,6 +1,6 @@
 //! The report as one HTML page, with no script and nothing to load.
 
-use minijinja::{Environment, context};
+use minijinja::{Environment, context, value::Serde};
 use starling_api::{Period, Report};
 
 use super::tables;
@@ -23,14 +23,14 @@ pub fn render(report: &Report) -> anyhow::Result<String> {
         points
     };
     let facts = context! {
-        report,
+        report => Serde(report),
         submitted,
         state => show::state(status),
         spend => show::spend(&status.spend),
         length => show::span(status.spend.seconds),
         submitted_line => line(|period| period.submitted),
         landed_line => line(|period| period.landed),
-        tables => tables::of(report),
+        tables => Serde(tables::of(report)),
         settings => serde_json::to_string_pretty(&report.made_with.settings)?,
     };
     // The name's ending turns escaping on.

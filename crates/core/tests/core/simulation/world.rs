@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use rand::{Rng, SeedableRng, rngs::SmallRng, seq::IndexedRandom};
+use rand::{RngExt, SeedableRng, rngs::SmallRng, seq::IndexedRandom};
 
 use super::judge::Judge;
 use crate::harness::*;

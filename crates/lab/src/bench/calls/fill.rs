@@ -1,7 +1,7 @@
 //! Writing a history with the paper's proportions as fast as a node takes it.
 
 use anyhow::{Result, ensure};
-use rand::Rng;
+use rand::RngExt;
 use serde_json::json;
 use starling_api::Client;
 

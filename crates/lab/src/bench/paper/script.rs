@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use rand::{Rng, rngs::SmallRng};
+use rand::{RngExt, rngs::SmallRng};
 use serde_json::json;
 
 use super::agenda::{Agenda, FILES, Task, Work};
