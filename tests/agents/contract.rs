@@ -104,7 +104,7 @@ impl Subject {
         stage.cue("w1", (0..200).map(|count| shell(format!("echo {count}"))));
         self.start(&stage, &["--budget", &CAP.to_string()]).await?;
         let status = stage.stopped("trouble").await?;
-        assert!(matches!(&status.alerts[..], [only] if only.contains("refuses its key")), "{:?}", status.alerts);
+        std::assert_matches!(&status.alerts[..], [only] if only.contains("refuses its key"));
         assert_ne!(status.workers[0].state, "done");
         assert_no_process(&stage).await?;
 

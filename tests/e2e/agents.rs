@@ -141,7 +141,7 @@ async fn a_usage_limit_parks_a_worker_with_its_claim_until_it_resets() -> Result
     stage.cue("w1", land("a.txt"));
     stage.rig.start("team = { workers = 1, agent = 'builtin', model = 'scripted', claim_lease = '4s' }", &[]).await?;
     let status = stage.stopped("complete").await?;
-    assert!(matches!(&status.alerts[..], [only] if only.contains("usage limit")), "{:?}", status.alerts);
+    std::assert_matches!(&status.alerts[..], [only] if only.contains("usage limit"));
     assert!(status.spend.seconds >= 5.0 && status.changes.landed == 1, "{status:?}");
     assert!(stage.requests("w1")[3].news().contains("Your claims:\nn1 w1: the parser"));
     Ok(())

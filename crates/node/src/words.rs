@@ -51,7 +51,7 @@ impl Words {
         let mut builtin = BTreeMap::new();
         for (name, source) in sources {
             let source = source.replace("\r\n", "\n");
-            if let Some(name) = name.strip_prefix("builtin/").and_then(|name| name.strip_suffix(".md")) {
+            if let Some(name) = name.strip_circumfix("builtin/", ".md") {
                 builtin.insert(name.to_owned(), source);
             } else if let Err(error) = templates.add_template_owned(name, source) {
                 return Err(Code::Invalid.because(format!("A prompt is no template: {error}."), "Use Jinja's syntax."));

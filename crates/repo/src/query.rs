@@ -89,7 +89,7 @@ impl Store {
         if read? <= max_bytes && !output.status.success() {
             return Err(git::failure("diff-tree", &output));
         }
-        Ok(cut(String::from_utf8_lossy(&patch).into_owned(), max_bytes))
+        Ok(cut(String::from_utf8_lossy_owned(patch), max_bytes))
     }
 
     fn ask<T>(&self, a: ObjectId, b: ObjectId, question: impl FnOnce(&Graph, Number, Number) -> T) -> Result<T> {

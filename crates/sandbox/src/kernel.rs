@@ -54,7 +54,7 @@ mod tests {
     #[test]
     fn an_older_kernel_has_more_gaps() {
         assert!(gaps(9).is_empty());
-        assert!(matches!(gaps(6)[..], [only] if only.contains("ssh-agent")));
+        std::assert_matches!(gaps(6)[..], [only] if only.contains("ssh-agent"));
         assert!(gaps(5).iter().any(|gap| gap.contains("signal")));
     }
 }

@@ -57,7 +57,7 @@ async fn promise_5_a_moved_worker_keeps_its_work_and_its_old_token_is_refused() 
     assert!(worker.node != home && worker.claims == ["the parser"], "{worker:?}");
     let late = json!({ "type": "FACT", "text": "from the old one" });
     let answer = ann.client.with_token(&token).tool("board_write", &late).await;
-    assert!(matches!(&answer, Err(starling_api::Error::Refused(why)) if why.code == "unauthorized"), "{answer:?}");
+    std::assert_matches!(&answer, Err(starling_api::Error::Refused(why)) if why.code == "unauthorized");
     Ok(())
 }
 

@@ -64,7 +64,7 @@ async fn a_session_comes_back_with_the_new_token_and_without_replayed_activity()
         let mut agent = worker.start().await;
         assert!(agent.resumed());
         finish(&mut agent, "second").await;
-        assert!(matches!(worker.team.transcript()[..], [Activity::Usage(_)]));
+        std::assert_matches!(worker.team.transcript()[..], [Activity::Usage(_)]);
         let request = &received(&worker, &format!("session/{how}"))[0];
         assert_eq!(request["mcpServers"][0]["headers"][0]["value"], "Bearer second-token");
         let takes_system_prompt = how == "resume";
@@ -107,7 +107,7 @@ async fn an_agent_outlives_failed_and_cancelled_turns_but_not_a_crash() {
         cancel_when(&mut agent, "wait", || worker.team.saw(&Activity::Alive)).await.unwrap(),
         TurnEnd::Cancelled
     );
-    assert!(matches!(try_turn(&mut agent, "fail").await, Ok(TurnEnd::Failed(why)) if why.contains("overloaded")));
+    std::assert_matches!(try_turn(&mut agent, "fail").await, Ok(TurnEnd::Failed(why)) if why.contains("overloaded"));
     let error = try_turn(&mut agent, "crash").await.unwrap_err().to_string();
     assert!(error.contains("status 3") && error.ends_with("dying with key [token]"), "{error}");
 }

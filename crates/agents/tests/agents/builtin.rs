@@ -68,8 +68,8 @@ async fn a_refused_or_broken_call_fails_only_the_turn() {
         worker.script([refusal(429, "slow down"), Step::BreakOff]);
         let mut agent = worker.start().await;
         let end = try_turn(&mut agent, "Begin.").await.unwrap();
-        assert!(matches!(&end, TurnEnd::Failed(why) if why.contains("429") && why.contains("slow down")), "{end:?}");
-        assert!(matches!(try_turn(&mut agent, "Begin.").await, Ok(TurnEnd::Failed(_))));
+        std::assert_matches!(&end, TurnEnd::Failed(why) if why.contains("429") && why.contains("slow down"));
+        std::assert_matches!(try_turn(&mut agent, "Begin.").await, Ok(TurnEnd::Failed(_)));
         finish(&mut agent, "Begin.").await;
         assert_eq!(worker.last_request().items, [Item::User("Begin.".into())]);
     })
@@ -89,7 +89,7 @@ async fn an_overflow_compacts_once_and_keeps_unread_news() {
         assert!([SIDE_REPLY, "You hold the parser.", "w2: hello"].iter().all(|text| request.contains(text)));
 
         worker.script([overflow.clone(), overflow]);
-        assert!(matches!(try_turn(&mut agent, "More.").await, Ok(TurnEnd::Failed(why)) if why.contains("too long")));
+        std::assert_matches!(try_turn(&mut agent, "More.").await, Ok(TurnEnd::Failed(why)) if why.contains("too long"));
         worker.script([refusal(413, "")]);
         finish(&mut agent, "Still more.").await;
         assert_eq!(worker.last_request().items.len(), 1);
@@ -156,6 +156,6 @@ async fn bad_settings_are_refused_at_the_start() {
             "no effort" => worker.launch.effort = Some("hard".into()),
             _ => worker.launch.prompts = Arc::new(broken),
         }
-        assert!(matches!(worker.try_start().await, Err(Error::Setting(why)) if why.contains(expected)), "{expected}");
+        std::assert_matches!(worker.try_start().await.err(), Some(Error::Setting(why)) if why.contains(expected));
     }
 }

@@ -119,7 +119,7 @@ fn a_bad_key_alerts_once_and_pauses_the_run_when_no_provider_is_left() {
     assert_eq!((&team.run().phase, team.member("owner").letters), (&Phase::Running, 1));
     trouble(&mut team, "other", Trouble::BadKey);
     team.settle();
-    assert!(matches!(team.run().phase, Phase::Paused(Pause::Trouble { .. })));
+    std::assert_matches!(team.run().phase, Phase::Paused(Pause::Trouble { .. }));
     team.control(resume());
     assert_eq!(team.run().trouble("acme"), None);
 }

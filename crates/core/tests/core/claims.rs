@@ -77,7 +77,7 @@ fn a_silent_holders_claim_lasts_one_lease_and_is_then_free() {
     let mut team = Team::of(2);
     team.write("w1", claim("lexer", &[]));
     team.pass(team.run().spec.claim_lease);
-    assert!(matches!(team.act("w2", claim("lexer", &[])), Reply::Claim { granted: false, .. }));
+    std::assert_matches!(team.act("w2", claim("lexer", &[])), Reply::Claim { granted: false, .. });
     team.pass(SECOND);
     team.write("w2", claim("lexer", &[]));
 }

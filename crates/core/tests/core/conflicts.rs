@@ -50,7 +50,7 @@ fn a_resolved_conflict_is_screened_before_older_changes() {
     team.settle();
     team.submit("w1", edit("cold"));
     let resolved = team.resolve(returned);
-    assert!(matches!(&team.planned()[..], [Step::Check { job, .. }] if job.changes[0] == resolved));
+    std::assert_matches!(&team.planned()[..], [Step::Check { job, .. }] if job.changes[0] == resolved);
 }
 
 #[test]
@@ -107,7 +107,7 @@ fn a_turn_passes_on_when_its_holder_is_silent() {
     let mut team = Team::create(spec(3), 1, 64).staffed();
     let changes = rivals(&mut team, 3, "hot");
     team.settle();
-    assert!(matches!(team.returned(changes[1]), Some(Reason::Conflict(clash)) if clash.paths == ["hot"]));
+    std::assert_matches!(team.returned(changes[1]), Some(Reason::Conflict(clash)) if clash.paths == ["hot"]);
     assert_eq!(team.history.changes.other_sides(&strings(&["hot"]))[0].change, changes[0]);
     assert_eq!(team.fate(changes[2]), None);
     team.pass(CONFLICT_TURN);
@@ -154,7 +154,7 @@ fn a_lock_file_is_regenerated_once_for_each_change_and_then_checked() {
         team.running().into_iter().for_each(|attempt| team.finish(attempt, None));
     }
     assert_eq!((team.run().queue.landed, regenerations), (5, 4));
-    assert!(matches!(team.returned(broken), Some(Reason::Check { .. })));
+    std::assert_matches!(team.returned(broken), Some(Reason::Check { .. }));
 }
 
 #[test]

@@ -65,7 +65,7 @@ fn a_member_with_100_000_past_letters_gets_the_next_one_once() {
     team.act("w1", send("w2", "new"));
     let mut mailbox = Mailbox::new(team.member("w2").read, 0);
     assert_eq!(mailbox.due(None, team.member("w2").letters), 100_001..=100_001);
-    assert!(matches!(&team.history.letters("w2")[100_000], Notice::Message(message) if message.text == "new"));
+    std::assert_matches!(&team.history.letters("w2")[100_000], Notice::Message(message) if message.text == "new");
     mailbox.offer(RequestId([1; 16]), 100_001);
     mailbox.confirm(RequestId([1; 16]));
     mailbox.heard(None);

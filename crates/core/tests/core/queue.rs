@@ -41,7 +41,7 @@ fn promise_3_a_broken_change_is_returned_and_the_rest_land() {
         let effect = |number: usize| if number == 5 { Breaks("lex") } else { Harmless };
         let changes: Vec<_> = (0..12).map(|n| team.submit("w1", edit(&n.to_string()).that(effect(n)))).collect();
         team.settle();
-        assert!(matches!(team.returned(changes[5]), Some(Reason::Check { log, .. }) if log == "log"));
+        std::assert_matches!(team.returned(changes[5]), Some(Reason::Check { log, .. }) if log == "log");
         assert_eq!(team.run().queue.landed, 11);
     }
 }
@@ -71,7 +71,7 @@ fn promise_3_only_the_tree_that_was_checked_lands() {
 fn promise_3_with_no_check_clean_merges_land_labelled_unchecked() {
     let mut team = Team::with(Spec { gate: Gate::Unchecked, ..spec(1) });
     let change = team.land("w1", edit("a").that(Breaks("lex")));
-    assert!(matches!(team.fate(change), Some(Fate::Landed { checked: false, .. })));
+    std::assert_matches!(team.fate(change), Some(Fate::Landed { checked: false, .. }));
 }
 
 #[test]
@@ -151,7 +151,7 @@ fn a_stacked_change_is_returned_for_its_own_fault_once_its_base_has_landed() {
     let [broken, clashing] = [edit("b").that(Breaks("lex")), edit("taken")].map(|edit| team.stack("w2", base, edit));
     team.settle();
     assert!(team.landed(base) && matches!(team.returned(broken), Some(Reason::Check { .. })));
-    assert!(matches!(team.returned(clashing), Some(Reason::Conflict(_))));
+    std::assert_matches!(team.returned(clashing), Some(Reason::Conflict(_)));
 }
 
 #[test]
@@ -194,14 +194,14 @@ fn a_hang_blames_a_change_only_if_main_does_not_hang() {
     let mut team = Team::of(1);
     let hanging = team.submit("w1", edit("a").that(Hangs));
     team.settle();
-    assert!(matches!(team.returned(hanging), Some(Reason::Unfinished { .. })));
+    std::assert_matches!(team.returned(hanging), Some(Reason::Unfinished { .. }));
 
     let innocent = team.submit("w1", edit("b"));
     while team.lead() {
         let finding = Finding::Unfinished { why: "timed out".into(), log: String::new() };
         team.op(RunOp::Checked { attempt: team.running()[0], finding });
     }
-    assert!(matches!(team.run().phase, Phase::Paused(Pause::Trouble { .. })));
+    std::assert_matches!(team.run().phase, Phase::Paused(Pause::Trouble { .. }));
     team.control(resume());
     team.settle();
     assert!(team.landed(innocent));

@@ -17,7 +17,7 @@ fn an_act_is_refused_without_its_tool_and_a_guest_has_them_all() {
     let mut team = led(2);
     assert_eq!(team.refused("w2", claim("parser", &[])).code, Code::Forbidden);
     team.control(Control::Invite { name: "ann".into(), home: 1 });
-    assert!(matches!(team.act("ann", claim("parser", &[])), Reply::Claim { granted: true, .. }));
+    std::assert_matches!(team.act("ann", claim("parser", &[])), Reply::Claim { granted: true, .. });
 }
 
 #[test]

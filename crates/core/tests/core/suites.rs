@@ -53,7 +53,7 @@ fn a_missing_report_fails_a_change_and_stops_a_start() {
     let mut team = Team::create(Spec { gate: Gate::Ratchet, ..spec(1) }, 1, 8);
     team.beat_all();
     without_report(&mut team);
-    assert!(matches!(team.run().phase, Phase::Paused(Pause::RedStart { .. })));
+    std::assert_matches!(team.run().phase, Phase::Paused(Pause::RedStart { .. }));
 }
 
 #[test]
@@ -99,7 +99,7 @@ fn a_revert_is_checked_like_any_change_and_its_author_is_woken() {
     team.submit("w1", edit("a").that(BreaksFullSuite));
     team.done("w1");
     team.settle();
-    assert!(matches!(team.fate(ChangeId(2)), Some(Fate::Landed { checked: true, .. })));
+    std::assert_matches!(team.fate(ChangeId(2)), Some(Fate::Landed { checked: true, .. }));
     assert_eq!((told!(team, "w1", Notice::Reverted { .. }), team.member("w1").standing), (1, Standing::Working));
 }
 

@@ -50,7 +50,7 @@ async fn a_redirect_is_not_followed_or_passed_on() {
     let caller = Caller::new();
     let response = caller.call(&provider(&upstream.url), CHAT, "{}").await;
     assert_eq!((response.status().as_u16(), response.headers().get("location"), elsewhere.requests()), (400, None, 0));
-    assert!(matches!(caller.only_call().outcome, Outcome::Rejected { status: 307, .. }));
+    std::assert_matches!(caller.only_call().outcome, Outcome::Rejected { status: 307, .. });
 }
 
 #[tokio::test]

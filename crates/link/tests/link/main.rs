@@ -85,7 +85,7 @@ async fn a_frozen_peer_is_noticed_gets_a_bounded_queue_and_recovers() {
     let queued = (0..100).filter(|_| link.cast(2, vec![0; 1 << 20])).count();
     assert!(queued <= 12, "{queued} MiB queued");
     assert_eq!(ask(&link, 2, "wait").await.unwrap_err().kind(), ErrorKind::ConnectionAborted);
-    assert!(matches!(link.peers()[&2], PeerState::Unreachable(_)));
+    std::assert_matches!(link.peers()[&2], PeerState::Unreachable(_));
 
     peer.signal(Signal::CONT);
     until(|| link.peers()[&2] == PeerState::Connected).await;

@@ -204,10 +204,10 @@ fn malformed_and_oversized_requests_are_refused() {
     let command = |name: &str| packet(&format!("{} {} {name}", "0".repeat(40), "1".repeat(40)));
     let read = |commands: String| Push::read(&mut (commands + "0000").as_bytes());
     for name in ["HEAD", "refs/heads/../main", "refs/heads/a b", "refs/heads/a.lock", "refs/heads/", "refs/a\x1b"] {
-        assert!(matches!(read(command(name)), Err(Error::Invalid(_))), "{name}");
+        std::assert_matches!(read(command(name)), Err(Error::Invalid(_)), "{name}");
     }
-    assert!(matches!(read(command("refs/heads/a").repeat(2)), Err(Error::Invalid(_))));
-    assert!(matches!(read((0..65).map(|n| command(&format!("refs/heads/{n}"))).collect()), Err(Error::TooLarge(_))));
+    std::assert_matches!(read(command("refs/heads/a").repeat(2)), Err(Error::Invalid(_)));
+    std::assert_matches!(read((0..65).map(|n| command(&format!("refs/heads/{n}"))).collect()), Err(Error::TooLarge(_)));
 
     let fixture = Fixture::new();
     let fetch = |request: &str| {
@@ -217,7 +217,7 @@ fn malformed_and_oversized_requests_are_refused() {
         error.unwrap_err()
     };
     for request in ["zzzz", "0003", "00", "0010short", &packet("command=other")] {
-        assert!(matches!(fetch(request), Error::Invalid(_)), "{request}");
+        std::assert_matches!(fetch(request), Error::Invalid(_), "{request}");
     }
-    assert!(matches!(fetch(&packet(&"x".repeat(60_000)).repeat(150)), Error::TooLarge(_)));
+    std::assert_matches!(fetch(&packet(&"x".repeat(60_000)).repeat(150)), Error::TooLarge(_));
 }

@@ -108,7 +108,7 @@ fn pushed_commits_are_judged_as_git_judges_them_and_trusted_ones_are_not() {
         let tree = pack.tree(&[]);
         let commit = pack.add(Kind::Commit, format!("tree {tree}\n{rest}").as_bytes());
         assert!(!pack.passes_gits_fsck(&fixture), "{rest}");
-        assert!(matches!(pack.refused(&fixture), Error::Invalid(_)), "{rest}");
+        std::assert_matches!(pack.refused(&fixture), Error::Invalid(_), "{rest}");
         fixture.store.import(&pack.bytes()[..], &[commit], Trust::Trusted).unwrap();
         assert_eq!(fixture.store.tree_of(commit).unwrap(), tree);
     }
@@ -136,11 +136,11 @@ fn every_object_must_be_connected_even_if_no_tip_needs_it() {
     let fixture = Fixture::new();
     let mut pack = Crafted::default();
     pack.tree(&[("100644 a", id(&"1".repeat(40)))]);
-    assert!(matches!(pack.refused(&fixture), Error::Missing(_)));
+    std::assert_matches!(pack.refused(&fixture), Error::Missing(_));
 
     let mut pack = Crafted::default();
     let blob = pack.add(Kind::Blob, b"text");
-    assert!(matches!(fixture.store.import(&pack.bytes()[..], &[blob], Trust::Untrusted), Err(Error::Invalid(_))));
+    std::assert_matches!(fixture.store.import(&pack.bytes()[..], &[blob], Trust::Untrusted), Err(Error::Invalid(_)));
     pack.commit(blob);
     assert!(pack.refused(&fixture).to_string().contains("is a blob, not a tree"));
 }
@@ -157,11 +157,11 @@ fn missing_parents_bases_and_tips_are_told_apart_in_small_and_large_packs() {
         let commits = fixture.build(&plan);
         let import = |pack: &[u8], tip| fixture.store.import(pack, &[tip], Trust::Trusted);
         let [thin, orphan] = [1, 2].map(|n| fixture.pack(&commits[n..=n], &commits[..1]));
-        assert!(matches!(import(&thin, commits[1]), Err(Error::Missing(_))));
-        assert!(matches!(import(&orphan, commits[2]), Err(Error::Missing(_))));
-        assert!(matches!(import(&[], commits[0]), Err(Error::Missing(_))));
+        std::assert_matches!(import(&thin, commits[1]), Err(Error::Missing(_)));
+        std::assert_matches!(import(&orphan, commits[2]), Err(Error::Missing(_)));
+        std::assert_matches!(import(&[], commits[0]), Err(Error::Missing(_)));
         import(&fixture.pack(&commits[..1], &[]), commits[0]).unwrap();
-        assert!(matches!(import(&thin, commits[2]), Err(Error::Missing(_))));
+        std::assert_matches!(import(&thin, commits[2]), Err(Error::Missing(_)));
         assert!(import(&thin[..thin.len() - 30], commits[1]).is_err() && !fixture.store.has(commits[1]));
         import(&thin, commits[1]).unwrap();
         import(&thin, commits[1]).unwrap();
@@ -175,7 +175,7 @@ fn missing_parents_bases_and_tips_are_told_apart_in_small_and_large_packs() {
 fn small_packs_that_stand_for_huge_things_are_refused() {
     use gix_pack::data::entry::Header;
     let fixture = Fixture::new();
-    let too_large = |pack: Crafted| assert!(matches!(pack.refused(&fixture), Error::TooLarge(_)));
+    let too_large = |pack: Crafted| std::assert_matches!(pack.refused(&fixture), Error::TooLarge(_));
 
     let mut pack = Crafted::default();
     pack.entry(Header::Blob, 1 << 40, b"text");
@@ -232,7 +232,7 @@ fn a_pack_is_adopted_with_its_own_whole_index_only() {
         |index: &[u8], pack: &[u8]| fixture.store.adopt(&*[index, pack].concat(), index.len() as u64, commits[1]);
     assert!(adopt(&newer[0], &newer[1][..newer[1].len() - 1]).is_err());
     assert!(adopt(&newer[0], &older[1]).is_err());
-    assert!(matches!(adopt(&older[0], &older[1]), Err(Error::Missing(_))));
+    std::assert_matches!(adopt(&older[0], &older[1]), Err(Error::Missing(_)));
     assert!(fixture.pack_files().is_empty());
     adopt(&newer[0], &newer[1]).unwrap();
     assert_eq!(fixture.git_on_store(&["rev-list", "--count", &commits[1].to_string()]), "2");

@@ -50,7 +50,7 @@ fn a_conflict_is_placed_by_the_lines_of_main() {
     let tree = |top: &str, text: &str| files(&[("a", &format!("{top}1\n2\n3\n4\n5\n{text}\n7\n"))]);
     let [_, main, change] = fixture.fork(tree("", "6"), tree("", "mine"), tree(&"new\n".repeat(40), "yours"));
     let merged = fixture.store.merger(|_| false).merge(main, change, &info()).unwrap();
-    assert!(matches!(&merged, Merged::Conflict { lines, .. } if lines["a"] == (5, 7)), "{merged:?}");
+    std::assert_matches!(&merged, Merged::Conflict { lines, .. } if lines["a"] == (5, 7));
 }
 
 #[test]
@@ -89,7 +89,7 @@ fn a_revert_undoes_one_landing_and_keeps_later_ones() {
     let reverted = clean(merger.revert(second, first, &info()).unwrap());
     assert_eq!(merger.revert(reverted, first, &info()).unwrap(), Merged::AlreadyIn);
     let third = clean(merger.merge(second, commits[3], &info()).unwrap());
-    assert!(matches!(merger.revert(third, first, &info()).unwrap(), Merged::Conflict { .. }));
+    std::assert_matches!(merger.revert(third, first, &info()).unwrap(), Merged::Conflict { .. });
     merger.persist().unwrap();
     assert_eq!(fixture.store.parents_of(reverted).unwrap(), [second]);
     assert_eq!(fixture.store.tree_of(reverted).unwrap(), fixture.store.tree_of(commits[2]).unwrap());

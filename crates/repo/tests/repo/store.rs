@@ -38,7 +38,7 @@ fn a_landing_exports_just_its_own_objects() {
     let [_, ours, theirs] = fixture.fork(tree("1", "2"), tree("3", "2"), tree("1", "4"));
     let mut merger = fixture.store.merger(|_| false);
     let landed = clean(merger.merge(ours, theirs, &info()).unwrap());
-    assert!(matches!(fixture.store.export(&[landed], &[], Vec::new()), Err(Error::Missing(_))));
+    std::assert_matches!(fixture.store.export(&[landed], &[], Vec::new()), Err(Error::Missing(_)));
     merger.persist().unwrap();
     // Two commits with their root trees, and the change's directory and file.
     assert_eq!(object_count(&export(&fixture.store, &[landed], &[ours, id(&"1".repeat(40))])), 6);
@@ -212,5 +212,5 @@ fn damage_in_the_store_is_not_taken_for_bad_input() {
     std::fs::set_permissions(&pack, PermissionsExt::from_mode(0o600)).unwrap();
     std::fs::write(&pack, bytes).unwrap();
     let reopened = starling_repo::Store::open(fixture.path("store")).unwrap();
-    assert!(matches!(reopened.tree_of(commits[0]), Err(starling_repo::Error::Damaged(_))));
+    std::assert_matches!(reopened.tree_of(commits[0]), Err(starling_repo::Error::Damaged(_)));
 }

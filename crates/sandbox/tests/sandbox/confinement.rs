@@ -141,7 +141,7 @@ async fn links_left_by_a_worker_grant_nothing() {
     assert!(error.to_string().contains("Permission denied"), "{error}");
     scene.allowed(&resumed, "rmdir ~/tmp; ln -s @/owner/tools ~/tmp").await;
     scene.denied(&resumed, "touch ~/tmp/new").await;
-    assert!(matches!(make(), Err(Error::BadPolicy(_))));
+    std::assert_matches!(make(), Err(Error::BadPolicy(_)));
     assert_eq!(scene.path("owner/tools").read_dir().unwrap().count(), 1);
 }
 

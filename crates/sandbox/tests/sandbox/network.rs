@@ -139,5 +139,5 @@ async fn only_loopback_addresses_can_be_forwarded() {
     let scene = Scene::new();
     let mut policy = scene.policy("w1");
     policy.network = Network::Private { forward: vec!["0.0.0.0:80".parse().unwrap()], outside: Outside::Open };
-    assert!(matches!(scene.try_sandbox(policy), Err(Error::BadPolicy(_))));
+    std::assert_matches!(scene.try_sandbox(policy), Err(Error::BadPolicy(_)));
 }

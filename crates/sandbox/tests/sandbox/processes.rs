@@ -53,7 +53,7 @@ async fn what_cannot_start_says_why() {
     scene.program("agent", "#!/usr/bin/env no-such-runtime\n");
     for (program, missing) in [("no-such-agent", "no-such-agent"), ("@/agent", "no-such-runtime")] {
         let error = sandbox.command(scene.expand(program)).spawn().err().unwrap();
-        assert!(matches!(&error, Error::ProgramNotFound { program } if program == missing), "{error}");
+        std::assert_matches!(&error, Error::ProgramNotFound { program } if program == missing, "{error}");
     }
     let error = sandbox.shell(" ".repeat(3 << 20)).run(b"", DEADLINE, 0).await.unwrap_err();
     assert!(error.to_string().contains("Argument list too long"), "{error}");

@@ -169,6 +169,6 @@ impl Host {
             let last = lines[lines.len().saturating_sub(10)..].join("\n");
             bail!("Host {}: {} failed ({}): {last}", self.name, action[0], output.status);
         }
-        Ok(String::from_utf8_lossy(&output.stdout).into())
+        Ok(String::from_utf8_lossy_owned(output.stdout))
     }
 }

@@ -43,7 +43,7 @@ impl Judge {
         assert!(reply.is_ok() || records.is_empty(), "a refusal left events");
 
         if team.run().main != main {
-            assert!(matches!(op, RunOp::Land(_)), "promise 3: main moved outside the queue");
+            std::assert_matches!(op, RunOp::Land(_), "promise 3: main moved outside the queue");
             self.main_moved(team, main);
         }
         records.iter().for_each(|record| self.event(team, &record.event));
