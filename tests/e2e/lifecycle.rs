@@ -68,7 +68,9 @@ async fn promise_9_a_closed_terminal_stops_nothing_and_a_killed_node_leaves_no_p
     let (rig, mut following) = followed_run().await?;
     interrupt(&following, Signal::HUP)?;
     following.wait().await?;
-    assert_eq!(rig.status().await?.state, RunState::Running);
+    let nodes = rig.nodes();
+    signal(nodes[0].1, Signal::HUP)?;
+    assert_eq!((rig.status().await?.state, rig.nodes()), (RunState::Running, nodes));
     has(&rig.attempt(&["rm"]).await?.complaint()?, &["is going on"]);
     kill_node(&rig)?;
     nothing_is_left(&rig).await

@@ -64,6 +64,8 @@ pub async fn serve(NodeArgs { dir, detach, force_alone }: NodeArgs) -> anyhow::R
         None => None,
     };
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    // A hang-up stops nothing. The kernel also sends one if a command joins the node's process group and stops there.
+    let _hang_up = signal(SignalKind::hangup())?;
     let node = Node::start(&dir, config.clone(), config.listen).await?;
     tracing::info!(name = config.name, address = %config.listen, "started");
 
